@@ -1,0 +1,18 @@
+import type { Imds } from "./imds.ts";
+
+export interface InstanceIdentity {
+  readonly instanceId: string;
+  readonly instanceType: string;
+  readonly region: string;
+  readonly availabilityZone: string;
+  readonly accountId: string;
+}
+
+export async function readIdentity(imds: Imds, signal: AbortSignal): Promise<InstanceIdentity> {
+  const { instanceId, instanceType, region, availabilityZone, accountId } = await imds.document(
+    "dynamic/instance-identity/document",
+    ["instanceId", "instanceType", "region", "availabilityZone", "accountId"],
+    signal,
+  );
+  return { instanceId, instanceType, region, availabilityZone, accountId };
+}

@@ -1,0 +1,136 @@
+import {
+  type Clock,
+  DaemonError,
+  errorCode,
+  errorMessage,
+  MiB,
+  readLimited,
+  untilAborted,
+  usageError,
+  withTimeout,
+} from "@nodeboot/daemon";
+import { Agent, type Dispatcher } from "undici";
+
+const TOKEN_TTL_S = 21_600;
+const RENEW_EARLY_MS = 5 * 60_000;
+const REQUEST_TIMEOUT_MS = 1000;
+const REPLY_LIMIT = MiB;
+const DEFAULT_ENDPOINTS: Record<string, string> = { ipv4: "http://169.254.169.254", ipv6: "http://[fd00:ec2::254]" };
+
+export function imdsEndpoint(env: NodeJS.ProcessEnv): string {
+  const mode = env.AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE || "IPv4";
+  const endpoint = env.AWS_EC2_METADATA_SERVICE_ENDPOINT || DEFAULT_ENDPOINTS[mode.toLowerCase()];
+  if (!endpoint) throw usageError(`AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE is "${mode}"; expected IPv4 or IPv6`);
+  if (!/^https?:\/\//i.test(endpoint) || !URL.canParse(endpoint)) {
+    throw usageError(`AWS_EC2_METADATA_SERVICE_ENDPOINT is "${endpoint}"; expected a URL that starts with http://`);
+  }
+  return new URL(endpoint).origin;
+}
+
+/** An IMDSv2 client. It makes one attempt; the caller's loop retries. Paths are relative to `/latest/`. */
+export class Imds {
+  readonly #origin: string;
+  readonly #clock: Clock;
+  // An agent of its own, so that no proxy setting can apply. IMDS limits concurrent connections.
+  readonly #agent = new Agent({ connections: 4, connectTimeout: REQUEST_TIMEOUT_MS });
+  #token: { value: Promise<string>; renewAt: number } | undefined;
+
+  constructor(endpoint: string, clock: Clock) {
+    this.#origin = endpoint;
+    this.#clock = clock;
+  }
+
+  /** Undefined only when IMDS says that there is no such item. */
+  async bytes(path: string, signal: AbortSignal): Promise<Buffer | undefined> {
+    for (let attempt = 1; ; attempt++) {
+      const token = this.#currentToken();
+      const headers = { "x-aws-ec2-metadata-token": await untilAborted(token, signal) };
+      const { status, body } = await this.#send("GET", path, headers, signal);
+      if (status === 200) return body;
+      if (status === 404) return undefined;
+      if (status === 401) this.#forget(token);
+      if (status !== 401 || attempt > 1) throw refusal(path, status);
+    }
+  }
+
+  async optional(path: string, signal: AbortSignal): Promise<string | undefined> {
+    return (await this.bytes(path, signal))?.toString().trim();
+  }
+
+  async required(path: string, signal: AbortSignal): Promise<string> {
+    const text = await this.optional(path, signal);
+    if (!text) throw refusal(path, 404);
+    return text;
+  }
+
+  /** A JSON document in which each of `fields` is text. Its content stays out of errors: it may be a credential. */
+  async document<Field extends string>(
+    path: string,
+    fields: readonly Field[],
+    signal: AbortSignal,
+  ): Promise<Record<Field, string> & Record<string, unknown>> {
+    const text = await this.required(path, signal);
+    try {
+      const document = JSON.parse(text) as Record<Field, string>;
+      if (fields.every((field) => typeof document[field] === "string")) return document;
+    } catch {
+      // Reported below, without the parser's quotation of the text.
+    }
+    throw new DaemonError("IMDS_BAD_REPLY", `instance metadata ${path} is not JSON with ${fields.join(", ")}`, {
+      retryable: true,
+      hint: "check that the instance profile's role exists and trusts ec2.amazonaws.com",
+    });
+  }
+
+  #currentToken(): Promise<string> {
+    const now = this.#clock.monotonic();
+    if (!this.#token || now >= this.#token.renewAt) {
+      const value = this.#requestToken();
+      this.#token = { value, renewAt: now + TOKEN_TTL_S * 1000 - RENEW_EARLY_MS };
+      value.catch(() => this.#forget(value));
+    }
+    return this.#token.value;
+  }
+
+  #forget(token: Promise<string>): void {
+    if (this.#token?.value === token) this.#token = undefined;
+  }
+
+  async #requestToken(): Promise<string> {
+    const headers = { "x-aws-ec2-metadata-token-ttl-seconds": String(TOKEN_TTL_S) };
+    // Callers share this request, so none of their signals may end it.
+    const { status, body } = await this.#send("PUT", "api/token", headers, new AbortController().signal);
+    if (status !== 200) throw refusal("api/token", status);
+    return body.toString().trim();
+  }
+
+  async #send(
+    method: Dispatcher.HttpMethod,
+    path: string,
+    headers: Record<string, string>,
+    parent: AbortSignal,
+  ): Promise<{ status: number; body: Buffer }> {
+    try {
+      return await withTimeout(this.#clock, REQUEST_TIMEOUT_MS, parent, async (signal) => {
+        const request = { origin: this.#origin, path: `/latest/${path}`, method, headers, signal };
+        const reply = await untilAborted(this.#agent.request(request), signal);
+        return { status: reply.statusCode, body: await readLimited(reply.body, REPLY_LIMIT, `metadata ${path}`) };
+      });
+    } catch (cause) {
+      if (parent.aborted || cause instanceof DaemonError) throw cause;
+      const hint = /TIME_?D?OUT/.test(errorCode(cause) ?? "")
+        ? "check the route to IMDS; inside a container, raise the instance's hop limit to 2"
+        : "check that the network is up and that the instance's metadata endpoint is enabled";
+      const message = `instance metadata at ${this.#origin} is unreachable: ${errorMessage(cause)}`;
+      throw new DaemonError("IMDS_UNREACHABLE", message, { retryable: true, hint, cause });
+    }
+  }
+}
+
+function refusal(path: string, status: number): DaemonError {
+  const hint =
+    status === 429 || status >= 500
+      ? "IMDS is busy; if this lasts, look for a process that floods it or the VPC resolver"
+      : "check that the instance's metadata options have HttpEndpoint=enabled";
+  return new DaemonError("IMDS_REFUSED", `instance metadata answered ${status} for ${path}`, { retryable: true, hint });
+}

@@ -1,0 +1,1 @@
+export { createCredentialChain, fromEnv } from "@aws-sdk/credential-providers";

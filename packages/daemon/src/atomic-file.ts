@@ -1,0 +1,68 @@
+import { type FileHandle, mkdir, open, rename, rm } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+
+export interface FileAttributes {
+  readonly mode: number;
+  readonly owner?: { readonly uid: number; readonly gid: number } | undefined;
+}
+
+/** The name is fixed, so the next write of `path` clears away what a killed one left. One writer at a time. */
+export function stagingPath(path: string): string {
+  return join(dirname(path), `.${basename(path).slice(0, 200)}.nodeboot-tmp`);
+}
+
+/** Writes the future content of `path` beside it, flushed and with its final permissions. */
+export async function stageFile(
+  path: string,
+  { mode, owner }: FileAttributes,
+  fill: (file: FileHandle, stagedAt: string) => Promise<void>,
+): Promise<void> {
+  const staged = stagingPath(path);
+  await mkdir(dirname(path), { recursive: true, mode: 0o755 });
+  await discardStaged(path);
+  const file = await open(staged, "wx", 0o600);
+  try {
+    await fill(file, staged);
+    if (owner) await file.chown(owner.uid, owner.gid);
+    await file.chmod(mode);
+    await file.sync();
+  } catch (error) {
+    await discardStaged(path);
+    throw error;
+  } finally {
+    await file.close();
+  }
+}
+
+export async function commitStaged(path: string): Promise<void> {
+  try {
+    await rename(stagingPath(path), path);
+  } catch (error) {
+    await discardStaged(path);
+    throw error;
+  }
+  await syncDirectory(dirname(path));
+}
+
+export function discardStaged(path: string): Promise<void> {
+  return rm(stagingPath(path), { force: true });
+}
+
+export async function syncDirectory(path: string): Promise<void> {
+  const directory = await open(path, "r");
+  try {
+    await directory.sync();
+  } finally {
+    await directory.close();
+  }
+}
+
+/** After a crash or a power cut, `path` holds either all of the old content or all of the new. */
+export async function writeFileAtomic(
+  path: string,
+  content: string | Uint8Array,
+  attributes: FileAttributes,
+): Promise<void> {
+  await stageFile(path, attributes, (file) => file.writeFile(content));
+  await commitStaged(path);
+}

@@ -1,0 +1,12 @@
+/** A source of numbers in [0, 1). Tests pass a seeded one. */
+export type Random = () => number;
+
+/** Somewhere in the upper half of `ms`, so that machines that fail together do not retry together. */
+export function jitter(ms: number, random: Random): number {
+  return ms * (0.5 + random() / 2);
+}
+
+/** The wait after failure number `failures` (from 1): doubling from `firstMs` up to `capMs`, with jitter. */
+export function backoff(failures: number, firstMs: number, capMs: number, random: Random): number {
+  return jitter(Math.min(capMs, firstMs * 2 ** (failures - 1)), random);
+}

@@ -1,0 +1,84 @@
+import { fstatSync } from "node:fs";
+import type { Writable } from "node:stream";
+import winston from "winston";
+import type { Clock } from "./clock.ts";
+import { formatDuration } from "./duration.ts";
+import { redact } from "./redact.ts";
+
+/** A DaemonError is one of these. */
+export interface Problem {
+  readonly code: string;
+  readonly message: string;
+  readonly hint?: string | undefined;
+}
+
+export interface Log {
+  /** Shown from `--v=2`. */
+  debug(message: string): void;
+  info(message: string): void;
+  /** Repeats are counted, not printed. `sameAs` stands in for a message that holds a changing time or count. */
+  warn(problem: Problem, sameAs?: string): void;
+  error(problem: Problem, sameAs?: string): void;
+}
+
+export interface LogOptions {
+  readonly stream: Writable;
+  readonly clock: Clock;
+  readonly verbosity: number;
+  /** The journal stamps lines itself, and reads a priority from the start of each. */
+  readonly journal: boolean;
+}
+
+const PRIORITIES = { error: 3, warning: 4, info: 6, debug: 7 };
+type Level = keyof typeof PRIORITIES;
+const REPEAT_SUMMARY_MS = 60_000;
+const PROBLEMS_REMEMBERED = 200;
+
+export function describeProblem({ code, message, hint }: Problem): string {
+  return `${message} code=${code}${hint ? ` next: ${hint}` : ""}`;
+}
+
+export function stderrIsJournal(env: NodeJS.ProcessEnv): boolean {
+  const { dev, ino } = fstatSync(2);
+  return env.JOURNAL_STREAM === `${dev}:${ino}`;
+}
+
+export function createLog({ stream, clock, verbosity, journal }: LogOptions): Log {
+  const prefix = (level: Level): string =>
+    journal ? `<${PRIORITIES[level]}>` : `${new Date(clock.now()).toISOString().slice(11, 23)} ${level.padEnd(7)} `;
+  const logger = winston.createLogger({
+    levels: PRIORITIES,
+    level: verbosity >= 2 ? "debug" : "info",
+    format: winston.format.printf(({ level, message }) =>
+      redact(String(message))
+        .trimEnd()
+        .split(/\r\n|[\r\n]/)
+        .map((line) => prefix(level as Level) + line.replace(/(?!\t)\p{Cc}/gu, "?"))
+        .join("\n"),
+    ),
+    transports: [new winston.transports.Stream({ stream })],
+  });
+
+  const seen = new Map<string, { printedAt: number; repeats: number }>();
+  const report = (level: Level, problem: Problem, sameAs = problem.message): void => {
+    const key = `${level} ${problem.code} ${sameAs}`;
+    const now = clock.monotonic();
+    const last = seen.get(key);
+    if (last && now - last.printedAt < REPEAT_SUMMARY_MS) {
+      last.repeats++;
+      return;
+    }
+    seen.delete(key);
+    seen.set(key, { printedAt: now, repeats: 0 });
+    if (seen.size > PROBLEMS_REMEMBERED) seen.delete(seen.keys().next().value ?? key);
+    const count = last?.repeats ? ` (${last.repeats + 1} times in ${formatDuration(now - last.printedAt)})` : "";
+    logger.log(level, describeProblem({ code: problem.code, message: problem.message + count, hint: problem.hint }));
+  };
+
+  return {
+    debug: (message) => void logger.log("debug", message),
+    info: (message) => void logger.log("info", message),
+    warn: (problem, sameAs) => report("warning", problem, sameAs),
+    error: (problem, sameAs) => report("error", problem, sameAs),
+  };
+}

@@ -1,0 +1,62 @@
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
+import notify from "systemd-notify";
+import { errorMessage } from "./errors.ts";
+import type { Log } from "./log.ts";
+import { redact } from "./redact.ts";
+
+/** Reports to systemd, in order. Outside a unit it does nothing. */
+export interface Notifier {
+  ready(status: string): void;
+  status(status: string): void;
+  /** Says that the program has made progress. Call it freely: it is sent only as often as the unit needs. */
+  alive(): void;
+  stopping(): void;
+  /** Resolves when all of the above has been sent. */
+  flushed(): Promise<void>;
+}
+
+const STATUS_LIMIT = 400;
+
+export function createNotifier(env: NodeJS.ProcessEnv, log: Log, monotonic: () => number): Notifier {
+  const feedEveryMs = Number(env.WATCHDOG_USEC ?? Infinity) / 1000 / 4;
+  let queue = Promise.resolve();
+  let fedAt = -Infinity;
+  let [wanted, shown] = ["", ""];
+
+  const send = (message: () => Promise<unknown>): void => {
+    if (!env.NOTIFY_SOCKET) return;
+    queue = queue.then(message).then(
+      () => {},
+      (error: unknown) =>
+        log.warn({
+          code: "NOTIFY_FAILED",
+          message: `cannot report to systemd: ${errorMessage(error)}`,
+          hint: "check that systemd-notify is on PATH and that the unit has NotifyAccess=all",
+        }),
+    );
+  };
+  // The package knows only READY and STATUS.
+  const assign = (assignment: string): void => send(() => promisify(execFile)("systemd-notify", [assignment]));
+  // A newline would start a second assignment.
+  const oneLine = (status: string): string => redact(status).replace(/\s+/g, " ").slice(0, STATUS_LIMIT);
+
+  return {
+    ready(status) {
+      const line = (wanted = oneLine(status));
+      send(() => notify({ ready: true, status: (shown = line) }));
+    },
+    status(status) {
+      wanted = oneLine(status);
+      // Each message costs a process, so a burst of them sends only the last.
+      send(async () => wanted !== shown && (await notify({ status: (shown = wanted) })));
+    },
+    alive() {
+      if (feedEveryMs === Infinity || monotonic() - fedAt < feedEveryMs) return;
+      fedAt = monotonic();
+      assign("WATCHDOG=1");
+    },
+    stopping: () => assign("STOPPING=1"),
+    flushed: () => queue,
+  };
+}

@@ -1,0 +1,92 @@
+import { setMaxListeners } from "node:events";
+import manifest from "../../../package.json" with { type: "json" };
+import { type Clock, systemClock } from "./clock.ts";
+import { classify } from "./errors.ts";
+import { describeFlags, flag, type Flags, type FlagValues, parseFlags } from "./flags.ts";
+import { createLog, type Log, stderrIsJournal } from "./log.ts";
+import { createNotifier, type Notifier } from "./notify.ts";
+
+export const VERSION: string = manifest.version;
+
+/** The real world, as `main` hands it to the rest of a program. */
+export interface Runtime {
+  readonly log: Log;
+  readonly notifier: Notifier;
+  readonly clock: Clock;
+  readonly random: () => number;
+  readonly env: NodeJS.ProcessEnv;
+  /** Aborts on SIGTERM and SIGINT. */
+  readonly signal: AbortSignal;
+  /** Writes a line of results to stdout. */
+  readonly print: (text: string) => void;
+}
+
+export interface Program<F extends Flags> {
+  readonly name: string;
+  /** The top of `--help`. */
+  readonly usage: string;
+  readonly flags: F;
+  /** Returns the exit status. A daemon that is told to stop returns 0; a stop that escapes as an error gives 1. */
+  run(flags: FlagValues<F>, operands: readonly string[], runtime: Runtime): Promise<number>;
+}
+
+const COMMON_FLAGS = {
+  v: flag.integer(0, "log detail; 2 and above adds debug lines"),
+  version: flag.switch("print the version"),
+  help: flag.switch("print this help"),
+  h: flag.switch(""),
+};
+
+/** Parses the command line, runs the program, and exits with its status. */
+export async function runProgram<F extends Flags>(program: Program<F>): Promise<never> {
+  const { env, stdout, stderr } = process;
+  const clock = systemClock;
+  const logAt = (verbosity: number): Log =>
+    createLog({ stream: stderr, clock, verbosity, journal: stderrIsJournal(env) });
+  const print = (text: string): void => void stdout.write(`${text}\n`);
+  // A reader that has gone (`| head`, a restarted journald) must not end the work.
+  for (const stream of [stdout, stderr]) stream.on("error", () => {});
+
+  let log: Log | undefined;
+  let notifier: Notifier | undefined;
+  let status = 0;
+  try {
+    const flags = { ...program.flags, ...COMMON_FLAGS };
+    const { values, operands } = parseFlags(flags, process.argv.slice(2));
+    const common = values as FlagValues<typeof COMMON_FLAGS>;
+    if (common.help || common.h) print(`${program.usage}\n\nFlags:\n${describeFlags(flags)}`);
+    else if (common.version) print(`${program.name} ${VERSION} (nodeboot, Node ${process.version})`);
+    else {
+      log = logAt(common.v);
+      notifier = createNotifier(env, log, () => clock.monotonic());
+      const signal = stopSignal(log, notifier);
+      status = await program.run(values, operands, { log, notifier, clock, random: Math.random, env, signal, print });
+    }
+  } catch (error) {
+    const failure = classify(error);
+    status = failure.retryable ? 1 : 2;
+    if (!(error instanceof Stopped)) {
+      (log ?? logAt(0)).error(failure);
+      notifier?.status(`failed: ${failure.message}`);
+    }
+  }
+  await notifier?.flushed();
+  await Promise.all([stdout, stderr].map((stream) => new Promise((resolve) => stream.write("", resolve))));
+  process.exit(status);
+}
+
+class Stopped extends Error {}
+
+function stopSignal(log: Log, notifier: Notifier): AbortSignal {
+  const stop = new AbortController();
+  setMaxListeners(0, stop.signal);
+  for (const name of ["SIGTERM", "SIGINT"]) {
+    process.on(name, () => {
+      if (stop.signal.aborted) return;
+      log.info(`stopping on ${name}`);
+      notifier.stopping();
+      stop.abort(new Stopped(`stopped by ${name}`));
+    });
+  }
+  return stop.signal;
+}

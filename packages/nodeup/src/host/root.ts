@@ -1,0 +1,54 @@
+import { readFile, readlink } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { DaemonError, errorCode, unlessMissing } from "@nodeboot/daemon";
+
+const SYMLINK_LIMIT = 40;
+
+/** The directory that stands for `/`. Every path that nodeup reads or writes on the machine goes through it. */
+export class Root {
+  readonly directory: string;
+
+  constructor(directory: string) {
+    this.directory = resolve(directory);
+  }
+
+  /** Where `path` really is. Symlinks and `..` are followed as after a chroot, so the result is inside the root. */
+  async locate(path: string): Promise<string> {
+    const reached: string[] = [];
+    const ahead = path.split("/");
+    let links = 0;
+    for (let name = ahead.shift(); name !== undefined; name = ahead.shift()) {
+      if (name === "..") reached.pop();
+      if (name === ".." || name === "." || name === "") continue;
+      const target = await linkTarget(join(this.directory, ...reached, name));
+      if (target === undefined) {
+        reached.push(name);
+        continue;
+      }
+      if (++links > SYMLINK_LIMIT) {
+        throw new DaemonError("SYMLINK_LOOP", `${path} leads through a loop of symbolic links`, { retryable: false });
+      }
+      if (target.startsWith("/")) reached.length = 0;
+      ahead.unshift(...target.split("/"));
+    }
+    return join(this.directory, ...reached);
+  }
+
+  async read(path: string): Promise<Buffer | undefined> {
+    return unlessMissing(readFile(await this.locate(path)));
+  }
+
+  async readText(path: string): Promise<string | undefined> {
+    const bytes = await this.read(path);
+    return bytes && new TextDecoder().decode(bytes);
+  }
+}
+
+async function linkTarget(path: string): Promise<string | undefined> {
+  try {
+    return await unlessMissing(readlink(path));
+  } catch (error) {
+    if (errorCode(error) === "EINVAL") return undefined;
+    throw error;
+  }
+}
