@@ -1,0 +1,97 @@
+import { type Clock, type Egress, withTimeout } from "@nodeboot/daemon";
+import { classifyAwsFailure } from "./aws-error.ts";
+import type { InstanceCredentials } from "./credentials.ts";
+import type * as AutoScaling from "./sdk/auto-scaling.ts";
+import type * as Ec2 from "./sdk/ec2.ts";
+import type * as Route53 from "./sdk/route53.ts";
+import { sdkTransport } from "./transport.ts";
+
+const CALL_TIMEOUT_MS = 10_000;
+// Reading credentials has timeouts of its own.
+const NEVER = new AbortController().signal;
+
+type ActionOf<Sdk> = { [Name in keyof Sdk]: Name extends `${infer Action}Command` ? Action : never }[keyof Sdk];
+type CommandOf<Sdk, Action> = Sdk[`${Action & string}Command` & keyof Sdk] extends new (input: never) => infer Command
+  ? Command
+  : never;
+type InputOf<Command> = Command extends { input: infer Input } ? Input : never;
+type OutputOf<Command> = Command extends {
+  resolveMiddleware(...args: never[]): (...args: never[]) => Promise<{ output: infer Output }>;
+}
+  ? Output
+  : never;
+
+/** One attempt at one action. A failure is an AwsError, or the IMDS error that left us without credentials. */
+export type Service<Sdk> = <Action extends ActionOf<Sdk>>(
+  action: Action,
+  input: InputOf<CommandOf<Sdk, Action>>,
+  signal: AbortSignal,
+) => Promise<OutputOf<CommandOf<Sdk, Action>>>;
+
+export interface AwsApi {
+  readonly route53: Service<typeof Route53>;
+  readonly ec2: Service<typeof Ec2>;
+  readonly autoScaling: Service<typeof AutoScaling>;
+}
+
+export interface AwsSettings {
+  readonly region: string;
+  readonly credentials: InstanceCredentials;
+  readonly egress: Egress;
+  readonly clock: Clock;
+}
+
+/** The build bundles each file of sdk/ apart, so a client costs nothing until its first call. */
+export function createAwsApi(settings: AwsSettings): AwsApi {
+  return {
+    route53: service("route53", settings, () => import("./sdk/route53.ts"), "Route53Client"),
+    ec2: service("ec2", settings, () => import("./sdk/ec2.ts"), "EC2Client"),
+    autoScaling: service("autoscaling", settings, () => import("./sdk/auto-scaling.ts"), "AutoScalingClient"),
+  };
+}
+
+interface SdkClient {
+  readonly config: { credentials(options: { forceRefresh: boolean }): Promise<unknown> };
+  send(command: unknown, options: { abortSignal: AbortSignal }): Promise<never>;
+}
+
+function service<Sdk>(
+  name: string,
+  settings: AwsSettings,
+  load: () => Promise<Sdk>,
+  clientClass: keyof Sdk,
+): Service<Sdk> {
+  const { region, credentials, egress, clock } = settings;
+  let client: SdkClient | undefined;
+  let endpoint: string | undefined;
+
+  return async (action, input, parent) => {
+    // The SDK's advice on Node versions is for whoever builds this program, not for the journal.
+    process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
+    const [sdk, { createCredentialChain, fromEnv }] = await Promise.all([load(), import("./sdk/credentials.ts")]);
+    const construct = (className: PropertyKey, argument: unknown): unknown =>
+      new (sdk[className as keyof Sdk] as new (argument: unknown) => unknown)(argument);
+    const sender = (client ??= construct(clientClass, {
+      region,
+      // Callers retry; the SDK's own retries would multiply theirs and resend a write blindly.
+      maxAttempts: 1,
+      defaultsMode: "standard",
+      // The SDK's IMDS provider takes a token for each read, and never recovers from one 403.
+      credentials: createCredentialChain(fromEnv(), async () => ({ ...(await credentials.get(NEVER)) })),
+      requestHandler: sdkTransport(egress, (url) => (endpoint = url.origin)),
+    }) as SdkClient);
+    try {
+      const command = construct(`${String(action)}Command`, input);
+      return await withTimeout(clock, CALL_TIMEOUT_MS, parent, (abortSignal) => sender.send(command, { abortSignal }));
+    } catch (error) {
+      parent.throwIfAborted();
+      const failure = classifyAwsFailure(`${name}:${String(action)}`, error, endpoint);
+      if (failure.code === "AWS_CREDENTIALS_REFUSED") {
+        credentials.forget();
+        // The client is kept where possible, because it has just learnt how wrong our clock is.
+        await sender.config.credentials({ forceRefresh: true }).catch(() => (client = undefined));
+      }
+      throw failure;
+    }
+  };
+}

@@ -1,0 +1,43 @@
+import { DaemonError, errorMessage } from "@nodeboot/daemon";
+
+const DENIED = /^(AccessDenied(Exception)?|UnauthorizedOperation)$/;
+const THROTTLED = /^(Throttling(Exception)?|RequestLimitExceeded|PriorRequestNotComplete)$/;
+const STALE_CREDENTIALS = /^(ExpiredToken(Exception)?|RequestExpired|InvalidClientTokenId|AuthFailure)$/;
+
+/** A failed AWS call. All are retryable: a policy, a quota or a route can be mended while we wait. */
+export class AwsError extends DaemonError {
+  /** As IAM spells it, such as `route53:ListHostedZones`. */
+  readonly action: string;
+  /** The service's own error code; undefined when there was no reply, so a write may have landed. */
+  readonly awsCode: string | undefined;
+
+  constructor(code: string, message: string, details: { action: string; awsCode?: string; hint?: string }) {
+    super(code, message, { retryable: true, hint: details.hint });
+    this.action = details.action;
+    this.awsCode = details.awsCode;
+  }
+}
+
+/** Classifies by AWS's error code, since throttling arrives with status 400 like any bad request. */
+export function classifyAwsFailure(action: string, error: unknown, endpoint: string | undefined): DaemonError {
+  if (error instanceof DaemonError) return error;
+  const { name: awsCode, $metadata } = error as { name: string; $metadata?: { httpStatusCode?: number } };
+  const status = $metadata?.httpStatusCode;
+  if (status === undefined || status < 300) {
+    const message = `${action} got no reply from ${endpoint ?? "AWS"}: ${errorMessage(error)}`;
+    return new AwsError("AWS_UNREACHABLE", message, { action, hint: "check the route, NAT, VPC endpoint or proxy" });
+  }
+  // A signature error goes on to quote the signed request, session token included.
+  const message = `${action} failed with ${awsCode}: ${errorMessage(error).split("\n")[0]}`;
+  const details = { action, awsCode };
+  if (STALE_CREDENTIALS.test(awsCode)) {
+    return new AwsError("AWS_CREDENTIALS_REFUSED", message, { ...details, hint: "if this lasts, check the clock" });
+  }
+  if (THROTTLED.test(awsCode) || status === 429) {
+    return new AwsError("AWS_THROTTLED", message, { ...details, hint: "the whole account shares this request rate" });
+  }
+  if (DENIED.test(awsCode) || (status === 403 && awsCode === "Unknown")) {
+    return new AwsError("AWS_DENIED", message, { ...details, hint: `allow ${action} in the instance role's policy` });
+  }
+  return new AwsError("AWS_FAILED", message, details);
+}

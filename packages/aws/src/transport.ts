@@ -1,0 +1,34 @@
+import { stringify } from "node:querystring";
+import { type Egress, MiB, readLimited } from "@nodeboot/daemon";
+import type { Dispatcher } from "undici";
+
+const REPLY_LIMIT = 16 * MiB;
+
+interface SdkRequest {
+  readonly method: Dispatcher.HttpMethod;
+  readonly protocol: string;
+  readonly hostname: string;
+  readonly port?: number;
+  readonly path: string;
+  readonly query?: Record<string, string>;
+  readonly headers: Record<string, string>;
+  readonly body?: string | Uint8Array;
+}
+
+interface SdkTransport {
+  handle(request: SdkRequest, options: { abortSignal: AbortSignal }): Promise<{ response: object }>;
+}
+
+/** A request handler for SDK clients. Their own reads neither proxy variables nor the system's roots. */
+export function sdkTransport(egress: Egress, onRequest: (url: URL) => void): SdkTransport {
+  return {
+    async handle({ method, protocol, hostname, port, path, query, headers, body }, { abortSignal: signal }) {
+      const url = new URL(`${protocol}//${hostname}${port ? `:${port}` : ""}${path}`);
+      url.search = stringify(query);
+      onRequest(url);
+      const reply = await egress.request(url, { method, headers, body, signal });
+      const bytes = await readLimited(reply.body, REPLY_LIMIT, `the reply from ${url.host}`);
+      return { response: { statusCode: reply.statusCode, headers: reply.headers, body: bytes } };
+    },
+  };
+}

@@ -1,0 +1,58 @@
+import { basename } from "node:path";
+import { build, type BuildOptions, type Plugin } from "esbuild";
+
+/** A program's code by file name: `<program>.cjs`, and the chunks that it loads on demand. */
+export type Bundle = Map<string, string>;
+
+const OPTIONS = {
+  bundle: true,
+  write: false,
+  platform: "node",
+  target: "node20.19",
+  format: "cjs",
+  // The SDK's ES modules shake; its CommonJS build does not.
+  mainFields: ["module", "main"],
+  // A single executable with a code cache cannot import().
+  supported: { "dynamic-import": false },
+  minifyWhitespace: true,
+  lineLimit: 200,
+  legalComments: "eof",
+  logLevel: "warning",
+} as const satisfies BuildOptions;
+
+/** Runs in the program: evaluates a chunk from the executable's assets, or from a file beside the bundle. */
+const chunkLoader = (name: string): string => `
+  const sea = require("node:sea");
+  const name = ${JSON.stringify(name)};
+  const code = sea.isSea() ? sea.getAsset(name, "utf8") : require("node:fs").readFileSync(__dirname + "/" + name, "utf8");
+  require("node:vm").compileFunction(code, ["module", "exports", "require"], { filename: name })(module, exports, require);
+`;
+
+/** Bundles each dynamically imported file of an `sdk/` folder apart, so that it is not even parsed until used. */
+function sdkChunks(bundle: Bundle): Plugin {
+  return {
+    name: "sdk-chunks",
+    setup(plugin) {
+      plugin.onResolve({ filter: /^\.\/sdk\// }, ({ path, resolveDir }) => ({
+        namespace: "chunk",
+        path: `sdk-${basename(path, ".ts")}.cjs`,
+        pluginData: `${resolveDir}/${path}`,
+      }));
+      plugin.onLoad({ filter: /./, namespace: "chunk" }, async ({ path, pluginData }) => {
+        bundle.set(path, await compile(pluginData as string, []));
+        return { contents: chunkLoader(path) };
+      });
+    },
+  };
+}
+
+async function compile(entry: string, plugins: Plugin[]): Promise<string> {
+  const { outputFiles } = await build({ ...OPTIONS, entryPoints: [entry], plugins });
+  return outputFiles.map((file) => file.text).join("");
+}
+
+export async function bundleProgram(program: string): Promise<Bundle> {
+  const bundle: Bundle = new Map();
+  bundle.set(`${program}.cjs`, await compile(`packages/${program}/src/main.ts`, [sdkChunks(bundle)]));
+  return bundle;
+}
