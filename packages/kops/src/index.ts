@@ -1,1 +1,12 @@
 export * from "./names.ts";
+export * from "./config/asset.ts";
+export * from "./config/boot-config.ts";
+export type { ContainerdConfig } from "./config/containerd-config.ts";
+export type { FileAsset, Hook, SideloadedImage, VolumeMount } from "./config/extras-config.ts";
+export * from "./config/kube-proxy-settings.ts";
+export * from "./config/kubelet-settings.ts";
+export type { NetworkingConfig } from "./config/networking-config.ts";
+export * from "./config/nodeup-config.ts";
+export { type ConfigProblem, formatProblem, type Parsed } from "./config/problem.ts";
+export type { Setting, Settings, SettingTable, SettingType, SettingValues } from "./config/settings.ts";
+export { CONFIG_SIZE_LIMIT } from "./config/yaml.ts";

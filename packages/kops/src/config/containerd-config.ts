@@ -1,0 +1,69 @@
+import * as z from "zod/mini";
+import { absolutePath, duration, line, mapOf, struct, version } from "./values.ts";
+
+export interface ContainerdConfig {
+  readonly version?: string;
+  readonly address?: string;
+  readonly logLevel?: string;
+  readonly root?: string;
+  readonly state?: string;
+  readonly sandboxImage?: string;
+  readonly configOverride?: string;
+  readonly configAdditions?: Readonly<Record<string, string | number>>;
+  readonly registryMirrors?: Readonly<Record<string, readonly string[]>>;
+  readonly useECRCredentialsForMirrors?: boolean;
+  readonly skipInstall?: boolean;
+  readonly installCriCtl?: boolean;
+  readonly installNerdCtl?: boolean;
+  readonly selinuxEnabled?: boolean;
+  readonly nri?: {
+    readonly enabled?: boolean;
+    readonly pluginRegistrationTimeout?: string;
+    readonly pluginRequestTimeout?: string;
+  };
+  readonly nvidiaGPU?: OptionalRuntime;
+  readonly gvisor?: OptionalRuntime;
+}
+
+export interface OptionalRuntime {
+  readonly enabled?: boolean;
+}
+
+export function containerdSchema(): z.ZodMiniType<ContainerdConfig> {
+  // kOps has already turned `packages` and `runc` into entries of Assets.
+  const packages = struct({ hashAmd64: line(), hashArm64: line(), urlAmd64: line(), urlArm64: line() });
+  return struct({
+    version: version(),
+    address: absolutePath(),
+    logLevel: line(),
+    root: absolutePath(),
+    state: absolutePath(),
+    sandboxImage: line(),
+    configOverride: z.string(),
+    configAdditions: mapOf(z.union([z.string(), z.int()], "must be text or a whole number")),
+    registryMirrors: mapOf(z.array(line())),
+    useECRCredentialsForMirrors: z.boolean(),
+    skipInstall: z.boolean(),
+    installCriCtl: z.boolean(),
+    installNerdCtl: z.boolean(),
+    selinuxEnabled: z.boolean(),
+    nri: struct({ enabled: z.boolean(), pluginRegistrationTimeout: duration(), pluginRequestTimeout: duration() }),
+    nvidiaGPU: nvidiaSchema(),
+    gvisor: gvisorSchema(),
+    packages,
+    runc: struct({ version: line(), packages }),
+  });
+}
+
+export function nvidiaSchema(): z.ZodMiniType<OptionalRuntime> {
+  return struct({
+    enabled: z.boolean(),
+    package: line(),
+    image: line(),
+    dcgmExporter: struct({ enabled: z.boolean() }),
+  });
+}
+
+export function gvisorSchema(): z.ZodMiniType<OptionalRuntime> {
+  return struct({ enabled: z.boolean(), platform: line() });
+}

@@ -1,0 +1,139 @@
+import * as z from "zod/mini";
+import { parseAsset } from "./asset.ts";
+import {
+  type ContainerdConfig,
+  containerdSchema,
+  gvisorSchema,
+  nvidiaSchema,
+  type OptionalRuntime,
+} from "./containerd-config.ts";
+import { decode } from "./decode.ts";
+import {
+  type FileAsset,
+  fileAssetSchema,
+  type Hook,
+  hookSchema,
+  imageSchema,
+  type SideloadedImage,
+  type VolumeMount,
+  volumeMountSchema,
+} from "./extras-config.ts";
+import { KUBE_PROXY_SETTINGS, type KubeProxyConfig } from "./kube-proxy-settings.ts";
+import { KUBELET_SETTINGS, type KubeletConfig } from "./kubelet-settings.ts";
+import { type NetworkingConfig, networkingSchema } from "./networking-config.ts";
+import type { Parsed } from "./problem.ts";
+import { settingsSchema } from "./settings.ts";
+import { domainName, line, mapOf, matching, opaque, optionalFields, textThat, version } from "./values.ts";
+
+/** nodeupconfig.yaml, which kops-controller serves: the fields that bear on a worker. */
+export interface NodeupConfig {
+  readonly ClusterName: string;
+  readonly KubernetesVersion: string;
+  /** By architecture. See parseAsset. */
+  readonly Assets: Readonly<Record<string, readonly string[]>>;
+  /** PEM bundles by keyset. That of `kubernetes-ca` is in the boot config instead. */
+  readonly CAs: Readonly<Record<string, string>>;
+  readonly KeypairIDs: Readonly<Record<string, string>>;
+  readonly KubeletConfig: KubeletConfig;
+  readonly Networking: NetworkingConfig;
+  readonly containerdConfig: ContainerdConfig;
+  /** Absent when the cluster runs without kube-proxy. */
+  readonly KubeProxy?: KubeProxyConfig;
+  readonly images?: Readonly<Record<string, readonly SideloadedImage[]>>;
+  readonly packages?: readonly string[];
+  readonly DefaultMachineType?: string;
+  readonly EnableLifecycleHook?: boolean;
+  readonly warmPoolImages?: readonly string[];
+  readonly InstallCNIAssets?: boolean;
+  readonly UseCiliumEtcd?: boolean;
+  readonly UsesKubenet?: boolean;
+  readonly NTPUnmanaged?: boolean;
+  readonly ServiceNodePortRange?: string;
+  readonly SysctlParameters?: readonly string[];
+  readonly UpdatePolicy?: string;
+  readonly VolumeMounts?: readonly VolumeMount[];
+  /** The instance group's, then the cluster's. */
+  readonly FileAssets?: readonly FileAsset[];
+  /** The instance group's list, then the cluster's. */
+  readonly Hooks?: readonly (readonly Hook[])[];
+  readonly NvidiaGPU?: OptionalRuntime;
+  readonly GVisor?: OptionalRuntime;
+  readonly usesLegacyGossip?: boolean;
+  readonly usesNoneDNS?: boolean;
+  /** From kOps 1.37. */
+  readonly useIPBasedNodeNames?: boolean;
+  readonly APIServerConfig?: object;
+  readonly ControlPlaneConfig?: object;
+}
+
+export function parseNodeupConfig(text: string): Parsed<NodeupConfig> {
+  const asset = textThat((entry) => parseAsset(entry) !== undefined, "HASH@URL, with any mirrors after commas");
+  const schema = z.object({
+    ClusterName: domainName(),
+    KubernetesVersion: version(),
+    Assets: mapOf(z.array(asset)),
+    CAs: z.prefault(mapOf(z.string()), {}),
+    KeypairIDs: z.prefault(mapOf(line()), {}),
+    KubeletConfig: z.prefault(settingsSchema(KUBELET_SETTINGS), {}),
+    Networking: z.prefault(networkingSchema(), {}),
+    containerdConfig: z.prefault(containerdSchema(), {}),
+    ...optionalFields({
+      KubeProxy: settingsSchema(KUBE_PROXY_SETTINGS),
+      images: mapOf(z.array(imageSchema())),
+      packages: z.array(matching(/^\w[\w.+:~=*/@^-]*$/, "a package name")),
+      DefaultMachineType: line(),
+      EnableLifecycleHook: z.boolean(),
+      warmPoolImages: z.array(line()),
+      InstallCNIAssets: z.boolean(),
+      UseCiliumEtcd: z.boolean(),
+      UsesKubenet: z.boolean(),
+      NTPUnmanaged: z.boolean(),
+      ServiceNodePortRange: matching(/^(\d+([-+]\d+)?)?$/, "a port range such as 30000-32767"),
+      SysctlParameters: z.array(z.string()),
+      UpdatePolicy: matching(/^(automatic|external)?$/, "automatic or external"),
+      VolumeMounts: z.array(volumeMountSchema()),
+      FileAssets: z.array(fileAssetSchema()),
+      Hooks: z.array(z.array(hookSchema())),
+      NvidiaGPU: nvidiaSchema(),
+      GVisor: gvisorSchema(),
+      usesLegacyGossip: z.boolean(),
+      usesNoneDNS: z.boolean(),
+      useIPBasedNodeNames: z.boolean(),
+      APIServerConfig: opaque(),
+      ControlPlaneConfig: opaque(),
+    }),
+    ...keysOfOtherInstances(),
+  });
+  return decode(schema, text);
+}
+
+/** Known, but read only on control-plane instances, in gossip clusters or on other clouds. */
+function keysOfOtherInstances(): Record<never, never> {
+  const ignored = z.optional(
+    z.pipe(
+      z.unknown(),
+      z.transform(() => undefined),
+    ),
+  );
+  const keys = [
+    "ApiserverAdditionalIPs",
+    "AzureAdminUser",
+    "channelsManifest",
+    "configStore",
+    "disableSecurityGroupIngress",
+    "discoveryServiceWithUniverse",
+    "DNSZone",
+    "elbSecurityGroup",
+    "EtcdClusterNames",
+    "etcdManifests",
+    "GossipConfig",
+    "multizone",
+    "nlbSecurityGroupMode",
+    "nodeInstancePrefix",
+    "nodeIPFamilies",
+    "nodeTags",
+    "Openstack",
+    "staticManifests",
+  ];
+  return Object.fromEntries(keys.map((key) => [key, ignored]));
+}

@@ -1,0 +1,73 @@
+import { isIP } from "node:net";
+import * as z from "zod/mini";
+import { absolutePath, duration, line, mapOf, matching, struct, textThat } from "./values.ts";
+
+/** What each type of setting holds once parsed. */
+export interface SettingValues {
+  text: string;
+  path: string;
+  boolean: boolean;
+  integer: number;
+  duration: string;
+  quantity: string;
+  /** An IP address, or `@aws` for the instance's own. */
+  bindAddress: string;
+  list: readonly string[];
+  map: Readonly<Record<string, string>>;
+  /** `a,b` */
+  commaList: string;
+  /** `a<1,b<2` */
+  thresholds: string;
+  /** `a=1,b=2` */
+  pairs: string;
+  /** Feature names with Go's spellings of true and false. */
+  gates: Readonly<Record<string, string>>;
+  /** Each is `key`, `key:Effect` or `key=value:Effect`. */
+  taints: readonly string[];
+}
+
+export type SettingType = keyof SettingValues;
+
+/** A field of a component's config, and where it goes. With neither `flag` nor `key`, the builder decides. */
+export interface Setting {
+  readonly type: SettingType;
+  /** Without its dashes. */
+  readonly flag?: string;
+  /** The dotted path in the component's config file. */
+  readonly key?: string;
+  /** The value that stands for "not set". Default: empty text. Null when every value counts. */
+  readonly unset?: false | 0 | null;
+}
+
+export type SettingTable = Readonly<Record<string, Setting>>;
+export type Settings<Table extends SettingTable> = {
+  readonly [Field in keyof Table]?: SettingValues[Table[Field]["type"]];
+};
+
+export function settingsSchema<Table extends SettingTable>(table: Table): z.ZodMiniType<Settings<Table>> {
+  const types: { [Type in SettingType]: z.ZodMiniType<SettingValues[Type]> } = {
+    text: line(),
+    path: absolutePath(),
+    boolean: z.boolean(),
+    integer: z.int(),
+    duration: duration(),
+    quantity: matching(
+      /^\+?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$/,
+      "a quantity such as 100m or 1Gi",
+    ),
+    bindAddress: textThat((text) => text === "" || text === "@aws" || isIP(text) !== 0, "an IP address or @aws"),
+    list: z.array(line()),
+    map: mapOf(line()),
+    commaList: line(),
+    thresholds: textThat((text) => isPairList(text, "<"), "a list such as memory.available<100Mi,nodefs.available<10%"),
+    pairs: textThat((text) => isPairList(text, "="), "a list of name=value, joined by commas"),
+    gates: mapOf(matching(/^([01tf]|true|false)$/i, "true or false")),
+    taints: z.array(matching(/^[^:=\s]+((=[^:=\s]*)?:\w*)?$/, "a taint such as key=value:NoSchedule")),
+  };
+  const shape = Object.fromEntries(Object.entries(table).map(([field, { type }]) => [field, types[type]]));
+  return struct(shape) as z.ZodMiniType<Settings<Table>>;
+}
+
+function isPairList(text: string, separator: string): boolean {
+  return text === "" || text.split(",").every((pair) => pair.includes(separator));
+}

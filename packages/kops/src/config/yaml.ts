@@ -1,0 +1,71 @@
+import { CST, Composer, Lexer, Parser, type Tags, visit } from "yaml";
+import type { Parsed } from "./problem.ts";
+
+/** In bytes. kops-controller serves about 5 kB, plus the cluster's file assets and hooks. */
+export const CONFIG_SIZE_LIMIT = 4 * 1024 * 1024;
+const DEPTH_LIMIT = 64;
+const ALIAS_LIMIT = 100;
+/** Time and memory follow the number of tokens, not of bytes. A usual config has under 1,000. */
+const TOKEN_LIMIT = 500_000;
+
+/** One YAML document as plain data, with the scalars of Go's reader. Whole numbers are bigints. */
+export function readYaml(text: string): Parsed<unknown> {
+  if (Buffer.byteLength(text) > CONFIG_SIZE_LIMIT) return refuse(`is larger than ${CONFIG_SIZE_LIMIT} bytes`);
+  const source = text.replace(/^\uFEFF/, "").replaceAll("\r\n", "\n");
+  const tokens = tokenize(source);
+  if (!tokens.ok) return tokens;
+
+  const composer = new Composer({
+    version: "1.1",
+    customTags: goTags,
+    intAsBigInt: true,
+    uniqueKeys: false,
+    logLevel: "silent",
+  });
+  const [document, ...others] = composer.compose(tokens.value, true, source.length);
+  if (!document || others.some((other) => other.contents?.range[0] !== other.contents?.range[1])) {
+    return refuse("must be a single YAML document");
+  }
+  // The library's messages quote the source, and those after the first are mostly its echoes.
+  const [error] = document.errors;
+  if (error) {
+    const line = source.slice(0, error.pos[0]).split("\n").length;
+    return refuse(`is not valid YAML at line ${line}: ${error.code.toLowerCase().replaceAll("_", " ")}`);
+  }
+  visit(document, {
+    // The library takes `e5` and `.` for numbers. Go writes them unquoted, as the text they are.
+    Scalar(_, scalar) {
+      if (Number.isNaN(scalar.value)) scalar.value = scalar.source;
+    },
+  });
+  try {
+    return { ok: true, value: document.toJS({ maxAliasCount: ALIAS_LIMIT }), warnings: [] };
+  } catch {
+    return refuse("has an alias or merge key that names no suitable anchor, or that expands too far");
+  }
+}
+
+/** Checks the limits token by token, so that a refusal costs no more than the text read so far. */
+function tokenize(source: string): Parsed<CST.Token[]> {
+  const parser = new Parser();
+  const tokens: CST.Token[] = [];
+  let [count, aliases, previous] = [0, 0, ""];
+  for (const lexeme of new Lexer().lex(source)) {
+    tokens.push(...parser.next(lexeme));
+    if (previous !== CST.SCALAR && CST.tokenType(lexeme) === "alias") aliases++;
+    if (aliases > ALIAS_LIMIT) return refuse(`has more than ${ALIAS_LIMIT} aliases`);
+    if (parser.stack.length > DEPTH_LIMIT) return refuse(`is nested more than ${DEPTH_LIMIT} levels deep`);
+    if (++count > TOKEN_LIMIT) return refuse(`has more than ${TOKEN_LIMIT} YAML tokens`);
+    previous = lexeme;
+  }
+  return { ok: true, value: [...tokens, ...parser.end()], warnings: [] };
+}
+
+/** Go leaves dates and base-60 numbers such as `12:30` as text. */
+function goTags(tags: Tags): Tags {
+  return tags.filter((tag) => typeof tag === "string" || !(tag.format === "TIME" || tag.tag.endsWith(":timestamp")));
+}
+
+function refuse(message: string): Parsed<never> {
+  return { ok: false, problems: [{ path: "", severity: "error", message }] };
+}
