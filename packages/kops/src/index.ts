@@ -10,3 +10,5 @@ export * from "./config/nodeup-config.ts";
 export { type ConfigProblem, formatProblem, type Parsed } from "./config/problem.ts";
 export type { Setting, Settings, SettingTable, SettingType, SettingValues } from "./config/settings.ts";
 export { CONFIG_SIZE_LIMIT } from "./config/yaml.ts";
+export * from "./iam.ts";
+export * from "./tags.ts";

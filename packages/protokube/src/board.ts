@@ -1,0 +1,27 @@
+import type { Notifier } from "@nodeboot/daemon";
+
+/** Shows several loops to systemd as one service. */
+export class Board {
+  readonly #notifier: Notifier;
+  readonly #lines: Map<string, { text: string; failing: boolean }>;
+  readonly #turned = new Set<string>();
+
+  constructor(notifier: Notifier, loops: readonly string[]) {
+    this.#notifier = notifier;
+    this.#lines = new Map(loops.map((loop) => [loop, { text: `checking ${loop}`, failing: false }]));
+  }
+
+  /** Failures come first, since a long status is cut short. */
+  show(loop: string, text: string, failing: boolean): void {
+    this.#lines.set(loop, { text, failing });
+    const lines = [...this.#lines.values()].sort((a, b) => Number(b.failing) - Number(a.failing));
+    this.#notifier.status(lines.map((line) => line.text).join("; "));
+  }
+
+  /** Feeds the watchdog once every loop has turned, so that a sound loop cannot hide a stuck one. */
+  beat(loop: string): void {
+    if (this.#turned.add(loop).size < this.#lines.size) return;
+    this.#turned.clear();
+    this.#notifier.alive();
+  }
+}

@@ -1,0 +1,112 @@
+import { type AwsApi, AwsError } from "@nodeboot/aws";
+import { DaemonError } from "@nodeboot/daemon";
+import type { Holding, Records, RecordSet, Swap, Zone, Zones } from "../effects.ts";
+import { bareZoneId, canonicalName, type RecordType } from "../names.ts";
+import type { Explain } from "./explain.ts";
+
+// Enough for every set at one name, in all but odd cases, however large the zone is.
+const SETS_A_PAGE = 10;
+
+interface ListedSet {
+  readonly Name?: string;
+  readonly Type?: string;
+  readonly TTL?: number;
+  readonly ResourceRecords?: readonly { readonly Value?: string }[];
+  readonly AliasTarget?: unknown;
+  readonly SetIdentifier?: string;
+  readonly HealthCheckId?: string;
+  readonly TrafficPolicyInstanceId?: string;
+}
+
+export function route53Zones(route53: AwsApi["route53"], explain: Explain): Zones {
+  return {
+    async list(signal) {
+      const zones: Zone[] = [];
+      let Marker: string | undefined;
+      do {
+        const page = await explain(route53("ListHostedZones", { Marker }, signal));
+        for (const { Id = "", Name = "", Config } of page.HostedZones ?? incomplete("ListHostedZones")) {
+          zones.push({ id: bareZoneId(Id), name: canonicalName(Name), private: Config?.PrivateZone === true });
+        }
+        Marker = page.IsTruncated ? (page.NextMarker ?? incomplete("ListHostedZones")) : undefined;
+      } while (Marker);
+      return zones;
+    },
+    async vpcsOf(Id, signal) {
+      const { VPCs = [] } = await explain(route53("GetHostedZone", { Id }, signal), Id);
+      return VPCs.flatMap(({ VPCId }) => VPCId ?? []);
+    },
+  };
+}
+
+export function route53Records(route53: AwsApi["route53"], explain: Explain): Records {
+  return {
+    async read(HostedZoneId, name, signal) {
+      const isOurs = (listed = ""): boolean => canonicalName(listed) === name;
+      const sets: ListedSet[] = [];
+      // The start is a position, not a filter: the page goes on to other names.
+      for (let start: object | undefined = { StartRecordName: `${name}.` }; start;) {
+        const input: { HostedZoneId: string } = { HostedZoneId, ...start };
+        const page = await explain(
+          route53("ListResourceRecordSets", { ...input, MaxItems: SETS_A_PAGE }, signal),
+          HostedZoneId,
+        );
+        const listed = page.ResourceRecordSets ?? incomplete("ListResourceRecordSets");
+        sets.push(...listed.filter(({ Name }) => isOurs(Name)));
+        start =
+          page.IsTruncated && isOurs(page.NextRecordName)
+            ? {
+                StartRecordName: page.NextRecordName,
+                StartRecordType: page.NextRecordType,
+                StartRecordIdentifier: page.NextRecordIdentifier,
+              }
+            : undefined;
+      }
+      return { A: holdingOf(sets, "A"), AAAA: holdingOf(sets, "AAAA") };
+    },
+
+    async swap(HostedZoneId, swap, signal) {
+      const Changes = [...(swap.from ? [change("DELETE", swap, swap.from)] : []), change("CREATE", swap, swap.to)];
+      const input = { HostedZoneId, ChangeBatch: { Comment: "protokube", Changes } };
+      try {
+        await explain(route53("ChangeResourceRecordSets", input, signal), HostedZoneId);
+      } catch (error) {
+        if (!(error instanceof AwsError) || error.awsCode !== "InvalidChangeBatch") throw error;
+        throw new DaemonError("RECORD_CHANGED", `Route53 refused to swap ${swap.name}: ${error.message}`, {
+          retryable: true,
+          hint: "none if another instance wrote first, as the record is read again; if this lasts, check --zone",
+        });
+      }
+    },
+  };
+}
+
+interface Change {
+  Action: "CREATE" | "DELETE";
+  ResourceRecordSet: { Name: string; Type: RecordType; TTL: number; ResourceRecords: { Value: string }[] };
+}
+
+function change(Action: Change["Action"], { name, type }: Swap, { ttl, values }: RecordSet): Change {
+  const ResourceRecords = values.map((Value) => ({ Value }));
+  return { Action, ResourceRecordSet: { Name: `${name}.`, Type: type, TTL: ttl, ResourceRecords } };
+}
+
+function holdingOf(sets: readonly ListedSet[], type: RecordType): Holding {
+  if (sets.some(({ Type }) => Type === "CNAME")) return { kind: "foreign", what: "a CNAME" };
+  const set = sets.find(({ Type }) => Type === type);
+  if (!set) return { kind: "missing" };
+  if (set.AliasTarget) return { kind: "foreign", what: "an alias" };
+  if (set.SetIdentifier || set.HealthCheckId || set.TrafficPolicyInstanceId) {
+    return { kind: "foreign", what: "a set with a routing policy or health check" };
+  }
+  const values = set.ResourceRecords?.flatMap(({ Value }) => Value ?? []) ?? [];
+  return { kind: "plain", set: { ttl: set.TTL ?? incomplete("ListResourceRecordSets"), values } };
+}
+
+/** The SDK accepts any well-formed XML, such as a proxy's own page, as an empty result. */
+function incomplete(action: string): never {
+  throw new DaemonError("ROUTE53_BAD_REPLY", `the reply to route53:${action} is incomplete`, {
+    retryable: true,
+    hint: "check any proxy or endpoint override",
+  });
+}

@@ -1,0 +1,71 @@
+import { type DaemonError, type Log, type Runtime, withScope } from "@nodeboot/daemon";
+import { Board } from "./board.ts";
+import { findCluster } from "./cluster.ts";
+import type { Effects } from "./effects.ts";
+import { createKeepers, describeSets } from "./keepers.ts";
+import { persist, repeat, type Schedule } from "./loop.ts";
+import type { RecordKeeper } from "./record/keeper.ts";
+import type { Settings } from "./settings.ts";
+
+// Expected wherever several writers share a zone, and mended by the next attempt.
+const ROUTINE_FAILURES = ["RECORD_CHANGED", "AWS_THROTTLED"];
+
+/** Keeps every name until the signal aborts. Stopping withdraws nothing: the controller may well still be serving. */
+export async function runDaemon(settings: Settings, effects: Effects, runtime: Runtime): Promise<void> {
+  const { notifier, log, signal } = runtime;
+  // Ready at once, so that a fault in AWS cannot hold up the boot.
+  notifier.ready("finding the cluster");
+  const startup: Schedule = {
+    ...runtime,
+    beat: () => notifier.alive(),
+    failed(failure) {
+      logFailure(log, failure);
+      notifier.status(`retrying: ${failure.message}`);
+    },
+  };
+  try {
+    const cloud = await persist(startup, () => effects.connect(signal));
+    const cluster = settings["cluster-id"] ?? (await persist(startup, () => findCluster(cloud, signal)));
+    const keepers = await createKeepers(cluster, cloud, settings, effects, runtime);
+    const names = keepers.map(({ target }) => target.name);
+    const board = new Board(notifier, names);
+    const intervalMs = settings["dns-update-interval"];
+    await withScope(signal, (signal) =>
+      Promise.all(keepers.map((keeper) => keep(keeper, intervalMs, board, { ...runtime, signal }))),
+    );
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  }
+}
+
+/** Each name has its own loop and backoff, so that one that fails does not hold up another. */
+function keep(keeper: RecordKeeper, intervalMs: number, board: Board, runtime: Runtime): Promise<never> {
+  const { log, signal } = runtime;
+  const { name } = keeper.target;
+  let announced: string | undefined;
+  const schedule: Schedule = {
+    ...runtime,
+    beat: () => board.beat(name),
+    failed(failure) {
+      logFailure(log, failure.within(`cannot keep ${name}`));
+      board.show(name, `retrying ${name}: ${failure.message}`, true);
+      announced = undefined;
+    },
+  };
+  return repeat(schedule, intervalMs, async (now) => {
+    const result = await keeper.pass(now, signal);
+    const { conflicts, censusFailure } = result;
+    for (const conflict of conflicts) log.error(conflict);
+    if (censusFailure) log.warn(censusFailure);
+    const sets = describeSets(name, result).join("; ");
+    if (sets && sets !== announced) log.info(`keeping ${sets}`);
+    announced = sets;
+    const lines = [...conflicts.map(({ message }) => message), ...(sets ? [`keeping ${sets}`] : [])];
+    board.show(name, lines.join("; "), conflicts.length > 0);
+  });
+}
+
+function logFailure(log: Log, failure: DaemonError): void {
+  if (ROUTINE_FAILURES.includes(failure.code)) log.warn(failure);
+  else log.error(failure);
+}

@@ -1,0 +1,87 @@
+import type { Tags } from "@nodeboot/kops";
+import type { RecordType } from "./names.ts";
+
+// All that protokube does to the world. Each call is one attempt, and a failed or partial read throws.
+
+export interface Zone {
+  readonly id: string;
+  readonly name: string;
+  readonly private: boolean;
+}
+
+/** A plain record set, spelled as Route53 holds it: a DELETE must repeat it exactly. */
+export interface RecordSet {
+  readonly ttl: number;
+  readonly values: readonly string[];
+}
+
+export type Holding =
+  | { readonly kind: "plain"; readonly set: RecordSet }
+  | { readonly kind: "missing" }
+  /** Something that protokube would not have written, such as "an alias". */
+  | { readonly kind: "foreign"; readonly what: string };
+
+export type Holdings = Readonly<Record<RecordType, Holding>>;
+
+export interface Swap {
+  readonly name: string;
+  readonly type: RecordType;
+  readonly from: RecordSet | undefined;
+  readonly to: RecordSet;
+}
+
+export interface Zones {
+  list(signal: AbortSignal): Promise<Zone[]>;
+  vpcsOf(zoneId: string, signal: AbortSignal): Promise<string[]>;
+}
+
+export interface Records {
+  read(zoneId: string, name: string, signal: AbortSignal): Promise<Holdings>;
+  /** Fails with RECORD_CHANGED, and changes nothing, unless the set is still `from`. */
+  swap(zoneId: string, swap: Swap, signal: AbortSignal): Promise<void>;
+}
+
+export interface Instance {
+  readonly id: string;
+  readonly tags: Tags;
+  readonly addresses: readonly string[];
+}
+
+export interface Fleet {
+  /** Undefined while EC2 does not list the instance. */
+  instance(id: string, signal: AbortSignal): Promise<Instance | undefined>;
+  /** The live control-plane instances of every cluster in the region. */
+  controlPlanes(signal: AbortSignal): Promise<Instance[]>;
+}
+
+/** Whether anything gives an HTTP reply there. It rejects only when the signal aborts. */
+export type Probe = (address: string, port: number, signal: AbortSignal) => Promise<boolean>;
+
+export interface OwnAddress {
+  readonly type: RecordType;
+  readonly address: string;
+}
+
+/** This instance, and the services of its region. */
+export interface Cloud {
+  readonly instanceId: string;
+  /** The primary address of each family that the instance has. */
+  readonly addresses: readonly OwnAddress[];
+  readonly vpcId: (signal: AbortSignal) => Promise<string>;
+  readonly zones: Zones;
+  readonly records: Records;
+  readonly fleet: Fleet;
+}
+
+export interface StoredText {
+  /** Where it is, for messages. */
+  readonly path: string;
+  read(): Promise<string | undefined>;
+  write(text: string): Promise<void>;
+}
+
+export interface Effects {
+  readonly connect: (signal: AbortSignal) => Promise<Cloud>;
+  readonly probe: Probe;
+  readonly zoneCache: StoredText;
+}

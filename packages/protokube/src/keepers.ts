@@ -1,0 +1,45 @@
+import type { Runtime } from "@nodeboot/daemon";
+import { runningAddresses } from "./cluster.ts";
+import type { Cloud, Effects, Swap } from "./effects.ts";
+import { type KeeperContext, type PassResult, RecordKeeper } from "./record/keeper.ts";
+import { type Settings, targetsOf } from "./settings.ts";
+import { ZoneFinder } from "./zone/finder.ts";
+
+/** One keeper for each name. In a dry run they print their swaps, and the cache is only read. */
+export async function createKeepers(
+  cluster: string,
+  cloud: Cloud,
+  settings: Settings,
+  { probe, zoneCache }: Effects,
+  { clock, random, log, print }: Runtime,
+): Promise<RecordKeeper[]> {
+  const targets = targetsOf(cluster, settings);
+  log.info(`${cloud.instanceId} of cluster ${cluster} has ${cloud.addresses.map((own) => own.address).join(" and ")}`);
+  const store = settings.dryrun ? { ...zoneCache, write: () => Promise.resolve() } : zoneCache;
+  const context: KeeperContext = {
+    addresses: cloud.addresses,
+    zones: await ZoneFinder.open({ source: cloud, rule: settings.zone, store, clock, log }),
+    read: (zoneId, name, signal) => cloud.records.read(zoneId, name, signal),
+    async write(zoneId, swap, reasons, signal) {
+      const description = `${describeSwap(swap)} in zone ${zoneId}: ${reasons.join("; ")}`;
+      if (settings.dryrun) return print(`would change ${description}`);
+      await cloud.records.swap(zoneId, swap, signal);
+      log.info(`changed ${description}`);
+    },
+    runningAddresses: (signal) => runningAddresses(cloud, cluster, signal),
+    probe,
+    clock,
+    random,
+    probeIntervalMs: settings["dns-update-interval"],
+    resyncIntervalMs: settings["resync-interval"],
+  };
+  return targets.map((target) => new RecordKeeper(target, context));
+}
+
+function describeSwap({ name, type, from, to }: Swap): string {
+  return `${name} ${type} from ${from?.values.join(",") ?? "nothing"} to ${to.values.join(",")}`;
+}
+
+export function describeSets(name: string, { sets }: PassResult): string[] {
+  return sets.map(({ type, values }) => `${name} ${type} ${values.join(",")}`);
+}

@@ -1,0 +1,71 @@
+import { type Flag, flag, type FlagValues, usageError } from "@nodeboot/daemon";
+import { CONTROLLER_PORT, controllerName } from "@nodeboot/kops";
+import { canonicalName, isDnsName, isWithin } from "./names.ts";
+import { parseZoneRule, type ZoneRule } from "./zone/rule.ts";
+
+/** A name to keep, and the port at which an address must answer to be in it. */
+export interface Target {
+  readonly name: string;
+  readonly port: number;
+}
+
+export const DEFAULT_STATE_DIR = "/var/lib/protokube";
+
+function parseName(text: string): string {
+  const name = canonicalName(text);
+  if (!isDnsName(name)) throw new Error("expected a DNS name");
+  return name;
+}
+
+function parseTarget(text: string): Target {
+  const [, name = text, port = CONTROLLER_PORT] = /^(.*):(\d+)$/.exec(text) ?? [];
+  if (Number(port) < 1 || Number(port) > 65_535) throw new Error("expected a port from 1 to 65535");
+  return { name: parseName(name), port: Number(port) };
+}
+
+const clusterId: Flag<string | undefined> = {
+  ...flag.text("NAME", "the cluster's name (default: from this instance's tags)"),
+  parse: parseName,
+};
+const zone: Flag<ZoneRule> = {
+  placeholder: "RULE",
+  help: "the hosted zone: example.com, */ZONEID or example.com/ZONEID (default: find it)",
+  initial: {},
+  parse: parseZoneRule,
+};
+const record: Flag<readonly Target[]> = {
+  placeholder: "NAME[:PORT]",
+  help: "a further name under the cluster's, such as api.internal:443 (repeatable)",
+  initial: [],
+  parse: (text, previous) => [...previous, parseTarget(text)],
+};
+
+export const FLAGS = {
+  "cluster-id": clusterId,
+  zone,
+  record,
+  "dns-update-interval": flag.duration("5s", "time between health probes"),
+  "resync-interval": flag.duration("30s", "time between reads of the record"),
+  "state-dir": flag.text("DIR", `where the zone is cached (default ${DEFAULT_STATE_DIR})`),
+  once: flag.switch("make one pass and exit"),
+  dryrun: flag.switch("print what one pass would change, and write nothing"),
+  cloud: flag.choice(["aws"], "aws", "the cloud provider"),
+};
+
+export type Settings = FlagValues<typeof FLAGS>;
+
+/** The controller's name, then each `--record`, which may be given in full or relative to the cluster. */
+export function targetsOf(cluster: string, { record, zone }: Pick<Settings, "record" | "zone">): Target[] {
+  const ports = new Map([[controllerName(cluster), CONTROLLER_PORT]]);
+  for (const { name: given, port } of record) {
+    const name = isWithin(given, cluster) ? given : `${given}.${cluster}`;
+    if ((ports.get(name) ?? port) !== port)
+      throw usageError(`${name} cannot follow ports ${ports.get(name)} and ${port}`);
+    ports.set(name, port);
+  }
+  return [...ports].map(([name, port]) => {
+    if (!isDnsName(name)) throw usageError(`${JSON.stringify(name)} is not a valid DNS name`);
+    if (zone.name && !isWithin(name, zone.name)) throw usageError(`${name} is outside --zone=${zone.name}`);
+    return { name, port };
+  });
+}

@@ -1,0 +1,157 @@
+import { setImmediate } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
+import { DaemonError, parseFlags } from "@nodeboot/daemon";
+import t from "tap";
+import { runDaemon } from "../src/daemon.ts";
+import { FLAGS } from "../src/settings.ts";
+
+const [SELF, PEER] = ["10.0.0.1", "10.0.0.2"];
+const NAME = "kops-controller.internal.k.test";
+const TAGS = new Map([
+  ["KubernetesCluster", "k.test"],
+  ["k8s.io/role/master", "1"],
+]);
+const failure = (code) => new DaemonError(code, code, { retryable: true });
+
+/** The whole daemon at default settings, with a clock and a cloud in memory. */
+function start(t, values, ...flags) {
+  const timers = new Set();
+  const world = {
+    now: 0,
+    sets: { [NAME]: { ttl: 60, values } },
+    answering: [SELF, PEER],
+    running: [SELF, PEER],
+    calls: { read: [], swap: [], census: [], alive: [] },
+    before: { read() {}, swap() {}, census() {} },
+    codes: [],
+    listed: (name = NAME) => world.sets[name]?.values,
+    async run(seconds) {
+      const end = world.now + seconds * 1000;
+      for (;;) {
+        await setImmediate();
+        const [next] = [...timers].sort((a, b) => a.at - b.at);
+        if (!next || next.at > end) break;
+        timers.delete(next);
+        world.now = next.at;
+        next.callback();
+      }
+      world.now = end;
+    },
+  };
+  const call = (kind, name?) => (world.calls[kind].push(world.now), world.before[kind](name));
+  const after = (ms, callback) => {
+    const timer = { at: world.now + ms, callback };
+    timers.add(timer);
+    return () => timers.delete(timer);
+  };
+  const cloud = {
+    instanceId: SELF,
+    addresses: [{ type: "A", address: SELF }],
+    records: {
+      async read(_zone, name) {
+        await call("read", name);
+        return { A: world.sets[name] ? { kind: "plain", set: world.sets[name] } : { kind: "missing" } };
+      },
+      async swap(_zone, { name, from, to }) {
+        await call("swap", name);
+        if (!isDeepStrictEqual(from, world.sets[name])) throw failure("RECORD_CHANGED");
+        world.sets[name] = to;
+      },
+    },
+    fleet: {
+      instance: async () => ({ tags: TAGS }),
+      async controlPlanes() {
+        await call("census");
+        return world.running.map((id) => ({ id, tags: TAGS, addresses: [id] }));
+      },
+    },
+  };
+  const stop = new AbortController();
+  t.teardown(() => stop.abort());
+  const note = ({ code }) => world.codes.push(code);
+  void runDaemon(
+    parseFlags(FLAGS, ["--zone=*/Z1", ...flags]).values,
+    { connect: async () => cloud, probe: async (address) => world.answering.includes(address) },
+    {
+      clock: { now: () => world.now, monotonic: () => world.now, after },
+      random: () => 0.999,
+      signal: stop.signal,
+      log: { info() {}, warn: note, error: note },
+      notifier: { ready() {}, status() {}, alive: () => world.calls.alive.push(world.now) },
+    },
+  );
+  return world;
+}
+
+const gaps = (times) => times.slice(1).map((time, index) => time - times[index]);
+const fail = (code) => () => Promise.reject(failure(code));
+
+t.test("idle, it reads twice a minute and neither writes nor calls EC2", async (t) => {
+  const world = start(t, [PEER, SELF]);
+  await world.run(599);
+  t.equal(world.calls.read.length, 20);
+  t.strictSame([world.calls.swap, world.calls.census], [[], [0]]);
+});
+
+t.test("a sick controller leaves within 20 s, and an outside edit is mended within 60 s", async (t) => {
+  const world = start(t, [SELF, PEER]);
+  await world.run(1);
+  world.answering = [PEER];
+  await world.run(20);
+  t.strictSame(world.listed(), [PEER]);
+  await world.run(10);
+  world.sets[NAME] = { ttl: 300, values: ["10.9.9.9"] };
+  await world.run(60);
+  t.strictSame(world.listed(), [SELF]);
+});
+
+t.test("a swap from a stale set loses nothing that another instance wrote", async (t) => {
+  const world = start(t, [PEER]);
+  world.answering = [PEER];
+  await world.run(1);
+  world.sets[NAME] = { ttl: 10, values: [PEER, "10.0.0.3"] };
+  world.answering = [SELF, PEER];
+  await world.run(5);
+  t.strictSame(world.codes, ["RECORD_CHANGED"]);
+  t.strictSame(world.listed(), [SELF, PEER, "10.0.0.3"]);
+});
+
+t.test("a write that landed without a reply is not sent again", async (t) => {
+  const world = start(t, ["203.0.113.123"]);
+  world.before.swap = () => ((world.sets[NAME] = { ttl: 10, values: [SELF] }), fail("AWS_UNREACHABLE")());
+  await world.run(60);
+  t.equal(world.calls.swap.length, 1);
+});
+
+t.test("it retries within 2 s for a minute, then within 30 s for ever", async (t) => {
+  const world = start(t, ["203.0.113.123"]);
+  world.before.read = fail("AWS_DENIED");
+  await world.run(60);
+  t.ok(Math.max(...gaps(world.calls.read)) <= 2000);
+  await world.run(3600);
+  t.equal(Math.round(Math.max(...gaps(world.calls.read)) / 1000), 30);
+  t.ok(Math.max(...gaps(world.calls.alive)) <= 5000, "the watchdog is fed while it waits");
+  world.before.read = () => {};
+  await world.run(30);
+  t.strictSame(world.listed(), [SELF]);
+});
+
+t.test("while EC2 fails or omits this instance, it still joins and removes nobody", async (t) => {
+  const failing = Object.assign(start(t, [PEER]), { answering: [SELF], running: [SELF] });
+  failing.before.census = fail("AWS_DENIED");
+  const partial = Object.assign(start(t, [PEER]), { answering: [SELF], running: [] });
+  for (const world of [failing, partial]) {
+    await world.run(600);
+    t.strictSame(world.listed(), [SELF, PEER]);
+    t.ok(world.calls.census.length < 40, "EC2 is asked with backoff");
+  }
+  t.equal(partial.codes[0], "EC2_LISTING_PARTIAL");
+});
+
+t.test("a stuck name holds up no other, but starves the watchdog", async (t) => {
+  const world = start(t, [SELF], "--record=api:443");
+  world.before.read = (name) => name === NAME && new Promise(() => {});
+  await world.run(120);
+  t.strictSame(world.listed("api.k.test"), [SELF]);
+  t.equal(world.calls.alive.at(-1), 0);
+});
