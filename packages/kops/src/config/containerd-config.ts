@@ -21,6 +21,8 @@ export interface ContainerdConfig {
     readonly pluginRegistrationTimeout?: string;
     readonly pluginRequestTimeout?: string;
   };
+  /** A build of the operator's choice. kOps lists it in Assets too. */
+  readonly packages?: { readonly urlAmd64?: string; readonly urlArm64?: string };
   readonly nvidiaGPU?: OptionalRuntime;
   readonly gvisor?: OptionalRuntime;
 }
@@ -30,7 +32,6 @@ export interface OptionalRuntime {
 }
 
 export function containerdSchema(): z.ZodMiniType<ContainerdConfig> {
-  // kOps has already turned `packages` and `runc` into entries of Assets.
   const packages = struct({ hashAmd64: line(), hashArm64: line(), urlAmd64: line(), urlArm64: line() });
   return struct({
     version: version(),

@@ -23,11 +23,12 @@ import { KUBELET_SETTINGS, type KubeletConfig } from "./kubelet-settings.ts";
 import { type NetworkingConfig, networkingSchema } from "./networking-config.ts";
 import type { Parsed } from "./problem.ts";
 import { settingsSchema } from "./settings.ts";
-import { domainName, line, mapOf, matching, opaque, optionalFields, textThat, version } from "./values.ts";
+import { domainName, line, mapOf, matching, opaque, optionalFields, textThat } from "./values.ts";
 
 /** nodeupconfig.yaml, which kops-controller serves: the fields that bear on a worker. */
 export interface NodeupConfig {
   readonly ClusterName: string;
+  /** A version, or the base URL of a build. */
   readonly KubernetesVersion: string;
   /** By architecture. See parseAsset. */
   readonly Assets: Readonly<Record<string, readonly string[]>>;
@@ -70,7 +71,7 @@ export function parseNodeupConfig(text: string): Parsed<NodeupConfig> {
   const asset = textThat((entry) => parseAsset(entry) !== undefined, "HASH@URL, with any mirrors after commas");
   const schema = z.object({
     ClusterName: domainName(),
-    KubernetesVersion: version(),
+    KubernetesVersion: line(),
     Assets: mapOf(z.array(asset)),
     CAs: z.prefault(mapOf(z.string()), {}),
     KeypairIDs: z.prefault(mapOf(line()), {}),

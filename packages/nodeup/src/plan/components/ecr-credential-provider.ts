@@ -1,0 +1,42 @@
+import { executable } from "../assets.ts";
+import type { PlanInput } from "../builder.ts";
+import { renderYaml } from "../render/yaml.ts";
+import { linesFile } from "../steps.ts";
+import type { Task } from "../task.ts";
+
+const NAME = "ecr-credential-provider";
+const DIRECTORY = "/usr/local/bin";
+const CONFIG_FILE = "/var/lib/kubelet/credential-provider.conf";
+const REGISTRIES = [
+  "*.dkr.ecr.*.amazonaws.com",
+  "*.dkr.ecr.*.amazonaws.com.cn",
+  "*.dkr.ecr-fips.*.amazonaws.com",
+  "*.dkr.ecr.us-iso-east-1.c2s.ic.gov",
+];
+
+export interface CredentialProvider {
+  readonly binary: Task;
+  readonly config: Task;
+  readonly kubeletFlags: readonly string[];
+}
+
+/** The plugin through which kubelet logs in to ECR with the instance's role. */
+export function ecrCredentialProvider(input: PlanInput): CredentialProvider {
+  const provider = {
+    name: NAME,
+    apiVersion: "credentialprovider.kubelet.k8s.io/v1",
+    args: ["get-credentials"],
+    env: [{ name: "AWS_REGION", value: input.facts.identity.region }],
+    matchImages: REGISTRIES,
+    defaultCacheDuration: "12h",
+  };
+  const document = { apiVersion: "kubelet.config.k8s.io/v1", kind: "CredentialProviderConfig", providers: [provider] };
+  return {
+    binary: executable(input, NAME, `${DIRECTORY}/${NAME}`),
+    config: linesFile(CONFIG_FILE, renderYaml(document)),
+    kubeletFlags: [
+      `--image-credential-provider-config=${CONFIG_FILE}`,
+      `--image-credential-provider-bin-dir=${DIRECTORY}`,
+    ],
+  };
+}

@@ -1,0 +1,80 @@
+import { KUBE_PROXY_SETTINGS, type KubeProxyConfig } from "@nodeboot/kops";
+import type { Contribution, PlanInput } from "../builder.ts";
+import { apiServerUrl, certificateRequest, kubeconfig, required } from "../credentials.ts";
+import { renderFlags } from "../render/settings.ts";
+import { renderYaml } from "../render/yaml.ts";
+import { file, ids, linesFile } from "../steps.ts";
+
+const STATE_DIRECTORY = "/var/lib/kube-proxy";
+const KUBECONFIG = `${STATE_DIRECTORY}/kubeconfig`;
+const LOG_FILE = "/var/log/kube-proxy.log";
+
+const HOST_PATHS = [
+  { name: "logfile", path: LOG_FILE },
+  { name: "kubeconfig", path: STATE_DIRECTORY, readOnly: true },
+  { name: "modules", path: "/lib/modules", readOnly: true },
+  { name: "ssl-certs-hosts", path: "/usr/share/ca-certificates", mountPath: "/etc/ssl/certs", readOnly: true },
+  { name: "iptableslock", path: "/run/xtables.lock", type: "FileOrCreate" },
+];
+
+export function kubeProxy(input: PlanInput): Contribution {
+  const settings = input.config.KubeProxy;
+  if (!settings) return {};
+  // A running kubelet starts the pod at once, and a missing host path would be made as a directory.
+  const mounted = [kubeconfig(input, "kube-proxy", KUBECONFIG), file(LOG_FILE, "", { mode: 0o400, ifAbsent: true })];
+  const manifest = renderYaml(pod(input, settings));
+  const { nodeName } = input.facts;
+  const renamed = (settings.hostnameOverride || nodeName) !== nodeName;
+  return {
+    tasks: [...mounted, linesFile("/etc/kubernetes/manifests/kube-proxy.manifest", manifest, { after: ids(mounted) })],
+    certificates: [certificateRequest(input, "kube-proxy")],
+    packages: settings.enabled && settings.proxyMode === "nftables" ? ["nftables"] : [],
+    notes: renamed ? [`KubeProxy.hostnameOverride is replaced by ${nodeName}, as in kOps`] : [],
+  };
+}
+
+function pod(input: PlanInput, settings: KubeProxyConfig): object {
+  const { cpuRequest, memoryRequest, cpuLimit, memoryLimit } = settings;
+  const args = [`--log-file=${LOG_FILE}`, "--also-stdout", "/usr/local/bin/kube-proxy", ...flags(input, settings)];
+  const container = {
+    name: "kube-proxy",
+    image: required(settings.image, "KubeProxy.image").replace("-amd64", `-${input.facts.arch}`),
+    command: ["/go-runner"],
+    // kubelet would expand $(NAME), and reads $$ as one dollar sign.
+    args: args.map((arg) => arg.replaceAll("$", "$&$&")),
+    resources: {
+      requests: { cpu: cpuRequest, memory: memoryRequest },
+      limits: cpuLimit || memoryLimit ? { cpu: cpuLimit, memory: memoryLimit } : undefined,
+    },
+    securityContext: { privileged: true },
+    volumeMounts: HOST_PATHS.map(({ name, path, mountPath = path, readOnly }) => ({ name, mountPath, readOnly })),
+  };
+  return {
+    apiVersion: "v1",
+    kind: "Pod",
+    metadata: {
+      name: "kube-proxy",
+      namespace: "kube-system",
+      labels: { "k8s-app": "kube-proxy", "kubernetes.io/managed-by": "nodeup", tier: "node" },
+    },
+    spec: {
+      hostNetwork: true,
+      priorityClassName: "system-node-critical",
+      tolerations: [{ key: "CriticalAddonsOnly", operator: "Exists" }],
+      containers: [container],
+      volumes: HOST_PATHS.map(({ name, path, type }) => ({ name, hostPath: { path, type } })),
+    },
+  };
+}
+
+function flags(input: PlanInput, settings: KubeProxyConfig): string[] {
+  const fromTable = renderFlags(KUBE_PROXY_SETTINGS, {
+    logLevel: 0,
+    conntrackMaxPerCore: 131072,
+    ...settings,
+    master: settings.master || apiServerUrl(input),
+    bindAddress: settings.bindAddress === "@aws" ? input.facts.localIpv4 : settings.bindAddress,
+    hostnameOverride: input.facts.nodeName,
+  });
+  return [...fromTable, `--kubeconfig=${KUBECONFIG}`, "--oom-score-adj=-998"].sort();
+}

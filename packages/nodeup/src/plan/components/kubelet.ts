@@ -1,0 +1,79 @@
+import { KUBELET_SETTINGS, type KubeletConfig } from "@nodeboot/kops";
+import { executable } from "../assets.ts";
+import type { Contribution, PlanInput } from "../builder.ts";
+import { CA_FILE, certificateRequest, clusterCaBundle, kubeconfig, pemFile } from "../credentials.ts";
+import { KUBELET_UNIT } from "../order.ts";
+import { joinWords } from "../render/command-line.ts";
+import { renderEnvironment } from "../render/environment-file.ts";
+import { renderConfigKeys, renderFlags } from "../render/settings.ts";
+import type { UnitFile } from "../render/unit-file.ts";
+import { renderYaml } from "../render/yaml.ts";
+import { directory, file, linesFile, unit, unitFile } from "../steps.ts";
+import { CONTAINERD_UNIT, runtimeEndpoint } from "./containerd.ts";
+import { ecrCredentialProvider } from "./ecr-credential-provider.ts";
+import { kubeletNotes, kubeletSettings, SERVING_CERTIFICATE, SERVING_KEY } from "./kubelet-settings.ts";
+
+const BINARY = "/usr/local/bin/kubelet";
+const CONFIG_FILE = "/var/lib/kubelet/kubelet.conf";
+const ENVIRONMENT_FILE = "/etc/sysconfig/kubelet";
+
+const SERVICE: UnitFile = {
+  Unit: { Description: "kubelet, the Kubernetes agent of this node", After: CONTAINERD_UNIT },
+  Service: {
+    User: "root",
+    EnvironmentFile: ENVIRONMENT_FILE,
+    ExecStart: { command: [BINARY, { wordsOf: "DAEMON_ARGS" }] },
+    Restart: "always",
+    RestartSec: "2s",
+    StartLimitInterval: 0,
+    KillMode: "process",
+    CPUAccounting: "true",
+    MemoryAccounting: "true",
+  },
+  Install: { WantedBy: "multi-user.target" },
+};
+
+export function kubelet(input: PlanInput): Contribution {
+  const settings = kubeletSettings(input);
+  const provider = ecrCredentialProvider(input);
+  const flags = [
+    ...renderFlags(KUBELET_SETTINGS, settings),
+    ...addressFlags(input),
+    `--config=${CONFIG_FILE}`,
+    ...provider.kubeletFlags,
+  ];
+  const inputs = [
+    executable(input, "kubelet", BINARY),
+    unitFile(KUBELET_UNIT, SERVICE),
+    // HOME is where kubelet looks for .docker/config.json.
+    linesFile(ENVIRONMENT_FILE, renderEnvironment({ DAEMON_ARGS: joinWords(flags), HOME: "/root" })),
+    linesFile(CONFIG_FILE, renderYaml(configuration(input, settings))),
+    provider.config,
+    file(CA_FILE, clusterCaBundle(input), { mode: 0o600 }),
+    kubeconfig(input, "kubelet", "/var/lib/kubelet/kubeconfig"),
+    pemFile("kubelet-server", "certificate", SERVING_CERTIFICATE),
+    pemFile("kubelet-server", "key", SERVING_KEY),
+  ];
+  const staticPods = settings.podManifestPath ? [directory(settings.podManifestPath)] : [];
+  return {
+    tasks: [...inputs, provider.binary, ...staticPods, unit(KUBELET_UNIT, { inputs })],
+    certificates: [certificateRequest(input, "kubelet"), certificateRequest(input, "kubelet-server")],
+    notes: kubeletNotes(input),
+  };
+}
+
+/** With several addresses on the instance, kubelet could pick a pod's for the node. */
+function addressFlags({ config, facts }: PlanInput): string[] {
+  return config.Networking.cni?.usesSecondaryIP && facts.localIpv4 ? [`--node-ip=${facts.localIpv4}`] : [];
+}
+
+function configuration(input: PlanInput, settings: KubeletConfig): object {
+  const { availabilityZone, instanceId } = input.facts.identity;
+  return {
+    apiVersion: "kubelet.config.k8s.io/v1beta1",
+    kind: "KubeletConfiguration",
+    providerID: `aws:///${availabilityZone}/${instanceId}`,
+    containerRuntimeEndpoint: runtimeEndpoint(input),
+    ...renderConfigKeys(KUBELET_SETTINGS, settings),
+  };
+}

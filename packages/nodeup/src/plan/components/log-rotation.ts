@@ -1,0 +1,52 @@
+import type { Contribution } from "../builder.ts";
+import { ids, linesFile, PACKAGES_TASK, unit, unitFile } from "../steps.ts";
+
+/** kOps gives every instance the same list, whichever of these run on it. */
+const LOGS = [
+  "docker",
+  "etcd",
+  "etcd-events",
+  "etcd-leases",
+  "kube-addons",
+  "kube-apiserver",
+  "kube-controller-manager",
+  "kube-proxy",
+  "kube-scheduler",
+  "kubelet",
+];
+const POLICY = [
+  "daily",
+  "maxsize 100M",
+  "rotate 5",
+  "copytruncate",
+  "create 0644 root root",
+  "delaycompress",
+  "missingok",
+  "notifempty",
+];
+
+export function logRotation(): Contribution {
+  const rules = LOGS.map((name) =>
+    linesFile(`/etc/logrotate.d/${name}`, [`/var/log/${name}.log {`, ...POLICY.map((line) => `  ${line}`), "}"]),
+  );
+  // These two replace the package's units, whose daily run would let a log grow far past its maxsize.
+  const afterPackage = { after: [PACKAGES_TASK] };
+  const service = unitFile(
+    "logrotate.service",
+    {
+      Unit: { Description: "Rotate logs" },
+      Service: { ExecStart: { command: ["/usr/sbin/logrotate", "/etc/logrotate.conf"] } },
+    },
+    afterPackage,
+  );
+  const timer = unitFile(
+    "logrotate.timer",
+    { Unit: { Description: "Rotate logs every hour" }, Timer: { OnCalendar: "hourly" } },
+    afterPackage,
+  );
+  const units = [
+    unit("logrotate.service", { inputs: [service], after: ids(rules), oncePerBoot: true }),
+    unit("logrotate.timer", { inputs: [timer], after: [service.id] }),
+  ];
+  return { packages: ["logrotate"], tasks: [...rules, service, timer, ...units] };
+}

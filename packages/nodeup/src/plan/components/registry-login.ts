@@ -1,0 +1,9 @@
+import type { Contribution, PlanInput } from "../builder.ts";
+import { file } from "../steps.ts";
+
+/** kubelet reads this file again every few minutes, so a change needs no restart. */
+export function registryLogin({ secrets: { dockerconfig } }: PlanInput): Contribution {
+  return dockerconfig
+    ? { tasks: [file("/root/.docker/config.json", dockerconfig, { mode: 0o600, secret: true })] }
+    : {};
+}

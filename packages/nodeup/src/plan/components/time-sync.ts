@@ -1,0 +1,20 @@
+import type { Contribution, PlanInput } from "../builder.ts";
+import { linesFile, PACKAGES_TASK, unit } from "../steps.ts";
+
+const AMAZON_TIME_SYNC = "169.254.169.123";
+
+const CHRONY_CONFIG = [
+  `pool ${AMAZON_TIME_SYNC} prefer iburst`,
+  "makestep 1.0 3",
+  "maxupdateskew 100.0",
+  "rtcsync",
+  "leapsectz right/UTC",
+  "driftfile /var/lib/chrony/drift",
+  "logdir /var/log/chrony",
+];
+
+export function timeSync({ config }: PlanInput): Contribution {
+  if (config.NTPUnmanaged) return {};
+  const settings = linesFile("/etc/chrony/chrony.conf", CHRONY_CONFIG, { after: [PACKAGES_TASK] });
+  return { packages: ["chrony"], tasks: [settings, unit("chrony.service", { inputs: [settings] })] };
+}

@@ -1,0 +1,67 @@
+import type { Setting, Settings, SettingTable, SettingType, SettingValues } from "@nodeboot/kops";
+
+type Value = SettingValues[SettingType];
+type Tree = Record<string, unknown>;
+
+/** Where kOps's spelling of a value is not that of a config file. */
+const CONVERSIONS: { readonly [Type in SettingType]?: (value: SettingValues[Type]) => unknown } = {
+  commaList: (text) => text.split(","),
+  thresholds: (text) => splitPairs(text, "<"),
+  pairs: (text) => splitPairs(text, "="),
+  gates: (gates) => Object.fromEntries(Object.entries(gates).map(([name, on]) => [name, /^[1t]/i.test(on)])),
+  taints: (taints) => taints.map(parseTaint),
+};
+
+/** `--name=value` for each setting that the table sends to the command line, sorted. */
+export function renderFlags<Table extends SettingTable>(table: Table, settings: Settings<Table>): string[] {
+  return given(table, settings)
+    .flatMap(([{ flag }, value]) => (flag ? [`--${flag}=${flagText(value)}`] : []))
+    .sort();
+}
+
+/** The settings that the table sends to the config file, nested by their keys. */
+export function renderConfigKeys<Table extends SettingTable>(table: Table, settings: Settings<Table>): Tree {
+  const tree: Tree = {};
+  for (const [{ key, type }, value] of given(table, settings)) {
+    const path = key?.split(".") ?? [];
+    const leaf = path.pop();
+    if (leaf === undefined) continue;
+    const parent = path.reduce((node, name) => (node[name] ??= {}) as Tree, tree);
+    const convert = CONVERSIONS[type] as ((value: Value) => unknown) | undefined;
+    parent[leaf] = convert ? convert(value) : value;
+  }
+  return tree;
+}
+
+function given(table: SettingTable, settings: Readonly<Record<string, Value | undefined>>): [Setting, Value][] {
+  return Object.entries(table).flatMap(([field, setting]): [Setting, Value][] => {
+    const value = settings[field];
+    const { unset = "" } = setting;
+    const isEmpty = typeof value === "object" && Object.keys(value).length === 0;
+    return value === undefined || value === unset || isEmpty ? [] : [[setting, value]];
+  });
+}
+
+function flagText(value: Value): string {
+  if (typeof value !== "object") return String(value);
+  if (Array.isArray(value)) return value.join(",");
+  return Object.entries(value)
+    .map(([name, item]) => `${name}=${item}`)
+    .sort()
+    .join(",");
+}
+
+function splitPairs(text: string, separator: string): Record<string, string> {
+  return Object.fromEntries(
+    text.split(",").map((pair) => {
+      const at = pair.indexOf(separator);
+      return [pair.slice(0, at).trim(), pair.slice(at + 1).trim()];
+    }),
+  );
+}
+
+function parseTaint(taint: string): Tree {
+  const [pair = "", effect = ""] = taint.split(":");
+  const [key, value] = pair.split("=");
+  return { key, ...(value ? { value } : {}), effect };
+}

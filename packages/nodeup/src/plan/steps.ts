@@ -1,0 +1,58 @@
+import { renderUnit, type UnitFile } from "./render/unit-file.ts";
+import type { FileTask, Task, TaskId, UnitTask } from "./task.ts";
+
+export const PACKAGES_TASK: TaskId = "Packages";
+export const GENERATED = "Written by nodeup, which undoes any edit.";
+
+type FileOptions = Partial<Pick<FileTask, "mode" | "secret" | "ifAbsent">> & { readonly after?: readonly TaskId[] };
+
+interface UnitOptions extends Omit<UnitTask, "kind" | "name"> {
+  /** What the unit reads as it starts: it waits for these, and restarts when one has changed. */
+  readonly inputs?: readonly Task[];
+  /** What it only waits for. */
+  readonly after?: readonly TaskId[];
+}
+
+export function fileId(path: string): TaskId {
+  return `File/${path}`;
+}
+
+export function unitId(name: string): TaskId {
+  return `Service/${name}`;
+}
+
+export function ids(tasks: readonly Task[]): TaskId[] {
+  return tasks.map(({ id }) => id);
+}
+
+export function file(path: string, content: string | Uint8Array, options: FileOptions = {}): Task {
+  return { id: fileId(path), kind: "file", path, content, mode: 0o644, after: [], ...options };
+}
+
+/** A file of lines, in a format whose comments start with `#`. */
+export function linesFile(path: string, lines: readonly string[], options?: FileOptions): Task {
+  return file(path, [`# ${GENERATED}`, ...lines, ""].join("\n"), options);
+}
+
+export function directory(path: string): Task {
+  return { id: fileId(path), kind: "directory", path, mode: 0o755, after: [] };
+}
+
+export function unitFile(name: string, sections: UnitFile, options?: FileOptions): Task {
+  return linesFile(`/usr/lib/systemd/system/${name}`, renderUnit(sections), options);
+}
+
+/** Enabled and running, unless the options say otherwise. */
+export function unit(name: string, { inputs = [], after = [], ...state }: UnitOptions): Task {
+  const triggers = ids(inputs);
+  return {
+    id: unitId(name),
+    kind: "unit",
+    name,
+    enabled: true,
+    running: true,
+    ...state,
+    after: [...triggers, ...after],
+    triggers,
+  };
+}
