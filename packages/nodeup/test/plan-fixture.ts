@@ -1,0 +1,56 @@
+import { parseNodeupConfig } from "@nodeboot/kops";
+
+export const asset = (name) => `${"5e".repeat(32)}@https://assets.test/${name},https://mirror.test/${name}`;
+
+export const ASSETS = [
+  "kubelet",
+  "kubectl",
+  "ecr-credential-provider-linux-amd64",
+  "cni-plugins-linux-amd64-v1.7.1.tgz",
+  "containerd-2.1.0-linux-amd64.tar.gz",
+  "runc.amd64",
+].map(asset);
+
+export const IDENTITY = {
+  instanceId: "i-0abc",
+  instanceType: "m7i.large",
+  region: "eu-north-1",
+  availabilityZone: "eu-north-1b",
+  accountId: "111122223333",
+};
+
+export const BOOT = {
+  CloudProvider: "aws",
+  InstanceGroupRole: "Node",
+  NodeupConfigHash: "unused",
+  ConfigServer: { servers: ["https://127.0.0.1/"], CACertificates: "the CA" },
+};
+
+/** A plain worker's config, with top-level keys replaced. */
+export function workerConfig(overrides = {}) {
+  const parsed = parseNodeupConfig(
+    JSON.stringify({
+      ClusterName: "shop.example.org",
+      KubernetesVersion: "1.35.1",
+      Assets: { amd64: ASSETS },
+      KeypairIDs: { "kubernetes-ca": "42" },
+      InstallCNIAssets: true,
+      KubeletConfig: { podManifestPath: "/etc/kubernetes/manifests" },
+      KubeProxy: { image: "registry.test/kube-proxy:v1.35.1", cpuRequest: "50m" },
+      containerdConfig: { version: "2.1.0", sandboxImage: "registry.test/pause:3" },
+      ...overrides,
+    }),
+  );
+  if (!parsed.ok || parsed.warnings.length > 0) throw new Error(JSON.stringify(parsed.problems ?? parsed.warnings));
+  return parsed.value;
+}
+
+export function planInput(config = {}, facts = {}) {
+  const distribution = { id: "debian", version: "13" };
+  return {
+    boot: BOOT,
+    config: workerConfig(config),
+    secrets: {},
+    facts: { arch: "amd64", distribution, identity: IDENTITY, nodeName: "i-0abc", usesResolved: false, ...facts },
+  };
+}
