@@ -4,6 +4,7 @@ import {
   errorCode,
   errorMessage,
   MiB,
+  parseJson,
   readLimited,
   untilAborted,
   usageError,
@@ -69,13 +70,8 @@ export class Imds {
     fields: readonly Field[],
     signal: AbortSignal,
   ): Promise<Record<Field, string> & Record<string, unknown>> {
-    const text = await this.required(path, signal);
-    try {
-      const document = JSON.parse(text) as Record<Field, string>;
-      if (fields.every((field) => typeof document[field] === "string")) return document;
-    } catch {
-      // Reported below, without the parser's quotation of the text.
-    }
+    const document = parseJson(await this.required(path, signal)) as Record<Field, string> | undefined;
+    if (document && fields.every((field) => typeof document[field] === "string")) return document;
     throw new DaemonError("IMDS_BAD_REPLY", `instance metadata ${path} is not JSON with ${fields.join(", ")}`, {
       retryable: true,
       hint: "check that the instance profile's role exists and trusts ec2.amazonaws.com",

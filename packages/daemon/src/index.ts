@@ -5,6 +5,7 @@ export * from "./duration.ts";
 export * from "./egress.ts";
 export * from "./errors.ts";
 export * from "./flags.ts";
+export * from "./json.ts";
 export * from "./log.ts";
 export * from "./notify.ts";
 export * from "./program.ts";

@@ -1,5 +1,5 @@
 import { readFile, readlink } from "node:fs/promises";
-import { join, resolve } from "node:path";
+import { basename, dirname, join, resolve } from "node:path";
 import { DaemonError, errorCode, unlessMissing } from "@nodeboot/daemon";
 
 const SYMLINK_LIMIT = 40;
@@ -32,6 +32,12 @@ export class Root {
       ahead.unshift(...target.split("/"));
     }
     return join(this.directory, ...reached);
+  }
+
+  /** As `locate`, but a symlink at the end is the entry itself: it gets replaced, never written through. */
+  async locateEntry(path: string): Promise<string> {
+    const clean = resolve("/", path);
+    return join(await this.locate(dirname(clean)), basename(clean));
   }
 
   async read(path: string): Promise<Buffer | undefined> {

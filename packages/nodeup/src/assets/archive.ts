@@ -1,0 +1,56 @@
+import { createReadStream } from "node:fs";
+import { DaemonError, errorMessage, GiB, KiB, tooLarge, withScope, untilAborted } from "@nodeboot/daemon";
+import { Parser, type ReadEntry } from "tar";
+
+export const UNPACKED_LIMIT = 4 * GiB;
+export const MEMBER_LIMIT = 10_000;
+
+/** Returns undefined to pass a member over. Otherwise it must read the content to its end. */
+export type MemberVisitor = (name: string, content: AsyncIterable<Buffer>) => Promise<void> | undefined;
+
+/** Visits the regular files of a tar archive, compressed or not. Links and devices are never offered. */
+export async function readArchive(
+  path: string,
+  what: string,
+  visit: MemberVisitor,
+  parent: AbortSignal,
+): Promise<void> {
+  const visits: Promise<void>[] = [];
+  let current: ReadEntry | undefined;
+  const source = createReadStream(path, { highWaterMark: 64 * KiB });
+  try {
+    await withScope(parent, async (signal, abort) => {
+      let [members, bytes] = [0, 0];
+      const onReadEntry = (entry: ReadEntry): void => {
+        const name = entry.path.replace(/^(\.\/)+/, "");
+        if ((bytes += entry.size) > UNPACKED_LIMIT) abort(tooLarge(`the content of ${what}`, UNPACKED_LIMIT));
+        if (++members > MEMBER_LIMIT) abort(unusable(what, `it has more than ${MEMBER_LIMIT} members`));
+        if (name.startsWith("/") || name.split("/").includes(".."))
+          abort(unusable(what, `member "${name}" leaves its directory`));
+        if (signal.aborted) return;
+        const visiting = /^(Old|Contiguous)?File$/.test(entry.type) ? visit(name, (current = entry)) : undefined;
+        if (visiting) visits.push(visiting.catch(abort));
+        else entry.resume();
+      };
+      const parser = new Parser({ strict: true, onReadEntry });
+      parser.on("error", (error) => abort(unusable(what, errorMessage(error))));
+      source.on("error", abort).pipe(parser);
+      await untilAborted(new Promise((resolve) => parser.on("end", resolve)), signal);
+      await Promise.all(visits);
+      signal.throwIfAborted();
+    });
+  } finally {
+    source.destroy();
+    // Ends a visitor that is still waiting for content, so that it can clean up before we return.
+    if (current && !current.emittedEnd) current.destroy();
+    await Promise.all(visits);
+  }
+}
+
+/** The archive matched its hash, so another download would be the same. */
+export function unusable(what: string, reason: string): DaemonError {
+  return new DaemonError("ARCHIVE_INVALID", `cannot use ${what}: ${reason}`, {
+    retryable: false,
+    hint: "check the asset's URL and hash in the cluster spec",
+  });
+}

@@ -1,0 +1,159 @@
+import { classify, type Clock, DaemonError, type Random, untilAborted, withScope } from "@nodeboot/daemon";
+import type { Attempt } from "../executor/executor.ts";
+import { isCheap, pollDelay, refusalDelay } from "../executor/retry-policy.ts";
+import { addressOf, type Connection, type Dial, type Endpoint, type Reply } from "./connection.ts";
+import type { Locate } from "./locate.ts";
+import { refusal } from "./refusal.ts";
+import type { Signer } from "./signer.ts";
+
+/** The head start of one address before the next is dialled too. */
+const STAGGER_MS = 100;
+/** How long a controller may sit on a request before another is asked as well. */
+const PATIENCE_MS = 2000;
+
+export interface ControllerLink {
+  readonly locate: Locate;
+  readonly dial: Dial;
+  readonly signer: Signer;
+  readonly clock: Clock;
+  readonly random: Random;
+}
+
+export interface Question<Answer> {
+  readonly body: string;
+  /** Reads a 200 reply. A retryable error counts as a refusal, since another controller may answer better. */
+  accept(body: string): Answer;
+  /** The answer to give on a 409, if there is one. */
+  whenReady?(): Promise<Answer | undefined>;
+}
+
+/** Keeps asking until some controller answers, the error is permanent, or the attempt is aborted. */
+export function ask<Answer>(link: ControllerLink, question: Question<Answer>, attempt: Attempt): Promise<Answer> {
+  return withScope(attempt.signal, (signal) =>
+    untilAborted(new Exchange(link, question, { signal, report: attempt.report }).answer, signal),
+  );
+}
+
+/**
+ * Looks up and dials on a steady beat, whatever earlier beats are still waiting for, so that nothing which hangs
+ * holds up the rest. Signed requests pass one gate, which refusals keep shut for longer and longer.
+ */
+class Exchange<Answer> {
+  readonly answer: Promise<Answer>;
+  readonly #link: ControllerLink;
+  readonly #question: Question<Answer>;
+  readonly #attempt: Attempt;
+  #settle = { resolve: (_: Answer): void => {}, reject: (_: unknown): void => {} };
+  #cancelBeat = (): void => {};
+
+  #known: readonly string[] = [];
+  readonly #busy = new Set<string>();
+  readonly #unreachable = new Map<string, DaemonError>();
+  readonly #askedAt = new Map<string, number>();
+  #gateOpensAt = -Infinity;
+  #refusals = 0;
+  #firstRefusalAt: number | undefined;
+
+  constructor(link: ControllerLink, question: Question<Answer>, attempt: Attempt) {
+    this.#link = link;
+    this.#question = question;
+    this.#attempt = attempt;
+    this.answer = new Promise((resolve, reject) => (this.#settle = { resolve, reject }));
+    attempt.signal.addEventListener("abort", () => this.#cancelBeat(), { once: true });
+    this.#beat();
+  }
+
+  #beat(): void {
+    this.#nextBeatIn(pollDelay(0, this.#link.random));
+    this.#sweep().catch((error: unknown) => this.#failed(classify(error)));
+  }
+
+  #nextBeatIn(ms: number): void {
+    this.#cancelBeat();
+    if (!this.#attempt.signal.aborted) this.#cancelBeat = this.#link.clock.after(ms, () => this.#beat());
+  }
+
+  #shutGateFor(ms: number): void {
+    // Timers may fire a moment early by the monotonic clock.
+    this.#gateOpensAt = this.#link.clock.monotonic() + ms - 2;
+    this.#nextBeatIn(ms);
+  }
+
+  get #mayAsk(): boolean {
+    return !this.#attempt.signal.aborted && this.#link.clock.monotonic() >= this.#gateOpensAt;
+  }
+
+  #failed(error: DaemonError): void {
+    if (this.#attempt.signal.aborted) return;
+    if (error.retryable) this.#attempt.report(error);
+    else this.#settle.reject(error);
+  }
+
+  /** Dials every idle address: those asked longest ago first, and otherwise at random, which spreads a fleet. */
+  async #sweep(): Promise<void> {
+    const { locate, clock, random } = this.#link;
+    const endpoints = (await locate(this.#attempt.signal))
+      .map((endpoint) => ({ endpoint, key: addressOf(endpoint), draw: random() }))
+      .sort((a, b) => (this.#askedAt.get(a.key) ?? -1) - (this.#askedAt.get(b.key) ?? -1) || a.draw - b.draw);
+    this.#known = endpoints.map(({ key }) => key);
+    for (const { endpoint, key } of endpoints) {
+      if (!this.#mayAsk) return;
+      if (this.#busy.has(key)) continue;
+      await new Promise<void>((next) => {
+        const cancel = clock.after(STAGGER_MS, next);
+        void this.#visit(endpoint, key).finally(() => (cancel(), next()));
+      });
+    }
+  }
+
+  async #visit(endpoint: Endpoint, key: string): Promise<void> {
+    let connection: Connection | undefined;
+    this.#busy.add(key);
+    try {
+      connection = await this.#link.dial(endpoint, this.#attempt.signal);
+      this.#unreachable.delete(key);
+      if (this.#mayAsk) this.#settle.resolve(await this.#askOver(connection, key));
+    } catch (error) {
+      if (connection) this.#refused(classify(error));
+      else this.#unreached(key, classify(error));
+    } finally {
+      connection?.close();
+      this.#busy.delete(key);
+    }
+  }
+
+  async #askOver(connection: Connection, key: string): Promise<Answer> {
+    const { signer, clock } = this.#link;
+    const { signal } = this.#attempt;
+    this.#shutGateFor(PATIENCE_MS);
+    const authorization = await signer.sign(this.#question.body, signal);
+    this.#askedAt.set(key, clock.monotonic());
+    const reply: Reply = await connection.post(this.#question.body, authorization, signal);
+    signer.learn(reply);
+    if (reply.status === 200) return this.#question.accept(reply.body);
+    const answer = reply.status === 409 ? await this.#question.whenReady?.() : undefined;
+    if (answer === undefined) throw refusal(key, reply, signer.describe());
+    return answer;
+  }
+
+  #refused(error: DaemonError): void {
+    const { clock, random } = this.#link;
+    this.#failed(error);
+    if (isCheap(error)) return this.#shutGateFor(pollDelay(0, random));
+    const untried = this.#known.some(
+      (key) => !this.#askedAt.has(key) && !this.#unreachable.has(key) && !this.#busy.has(key),
+    );
+    if (untried && error.code !== "CONTROLLER_BUSY") return this.#shutGateFor(0);
+    const elapsedMs = clock.monotonic() - (this.#firstRefusalAt ??= clock.monotonic());
+    this.#shutGateFor(refusalDelay({ failures: ++this.#refusals, elapsedMs }, error.retryAfterMs, random));
+  }
+
+  /** One dead address among live ones is normal, so this speaks only when all are dead. */
+  #unreached(key: string, error: DaemonError): void {
+    this.#unreachable.set(key, error);
+    const errors = this.#known.toSorted().flatMap((known) => this.#unreachable.get(known) ?? []);
+    const [first] = errors;
+    if (!first || errors.length < this.#known.length) return;
+    this.#failed(new DaemonError(first.code, errors.map(({ message }) => message).join("; "), first));
+  }
+}

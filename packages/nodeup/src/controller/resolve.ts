@@ -1,0 +1,65 @@
+import { Resolver } from "node:dns/promises";
+import { isIP, SocketAddress } from "node:net";
+import { DaemonError, errorCode, untilAborted, usageError } from "@nodeboot/daemon";
+import { PLACEHOLDER_ADDRESSES } from "@nodeboot/kops";
+import type { Root } from "../host/root.ts";
+
+const QUERY_TIMEOUT_MS = 2000;
+const KEEPER_HINT = "on a control-plane instance, run `protokube doctor` or read the dns-controller's log";
+
+/** The usable addresses of a host: never none. */
+export type Resolve = (host: string, signal: AbortSignal) => Promise<string[]>;
+
+/** Asks DNS directly, because getaddrinfo cannot be aborted and does not say what kind of answer it got. */
+export function createResolve(root: Root, dnsServer: string | undefined): Resolve {
+  try {
+    if (dnsServer) new Resolver().setServers([dnsServer]);
+  } catch {
+    throw usageError(`--dns-server: "${dnsServer}" is not an IP address with an optional port`);
+  }
+  return async (host, signal) => {
+    if (isIP(host)) return [host];
+    const pinned = fromHostsFile((await root.readText("/etc/hosts")) ?? "", host);
+    const found = pinned.length > 0 ? pinned : await query(host, dnsServer, signal);
+    const usable = found.filter((address) => !PLACEHOLDER_ADDRESSES.includes(canonical(address)));
+    if (usable.length > 0) return usable;
+    const message = `lookup ${host}: only kOps's placeholder ${found.join(", ")}; no control-plane instance has written its address`;
+    throw new DaemonError("DNS_PLACEHOLDER", message, { retryable: true, hint: KEEPER_HINT });
+  };
+}
+
+function canonical(address: string): string {
+  return isIP(address) === 6 ? new SocketAddress({ address, family: "ipv6" }).address : address;
+}
+
+function fromHostsFile(text: string, host: string): string[] {
+  return text.split("\n").flatMap((line) => {
+    const [address = "", ...names] = line.replace(/#.*/, "").trim().toLowerCase().split(/\s+/);
+    return isIP(address) && names.includes(host) ? [address] : [];
+  });
+}
+
+async function query(host: string, dnsServer: string | undefined, signal: AbortSignal): Promise<string[]> {
+  // A new resolver has no cached NXDOMAIN, and sees a resolv.conf that DHCP wrote late.
+  const resolver = new Resolver({ timeout: QUERY_TIMEOUT_MS, tries: 1 });
+  if (dnsServer) resolver.setServers([dnsServer]);
+  const asked = Promise.allSettled([resolver.resolve4(host), resolver.resolve6(host)]);
+  const answers = await untilAborted(asked, signal).finally(() => resolver.cancel());
+  const addresses = answers.flatMap((answer) => (answer.status === "fulfilled" ? answer.value : []));
+  if (addresses.length > 0) return addresses;
+
+  const codes = answers.map((answer) => (answer.status === "rejected" ? errorCode(answer.reason) : "ENODATA"));
+  const fault = codes.find((code) => code !== "ENOTFOUND" && code !== "ENODATA");
+  if (fault === undefined) {
+    const answer = codes.includes("ENOTFOUND") ? "NXDOMAIN" : "no A or AAAA record";
+    throw new DaemonError("DNS_NO_RECORD", `lookup ${host}: no such host (${answer})`, {
+      retryable: true,
+      hint: `the record has not been published; ${KEEPER_HINT}`,
+    });
+  }
+  const message = `lookup ${host} on ${resolver.getServers().join(", ")}: ${fault.replace(/^E/, "")}`;
+  throw new DaemonError("DNS_FAILED", message, {
+    retryable: true,
+    hint: "the resolver itself is failing; check /etc/resolv.conf, the VPC's DNS settings and any Resolver rules",
+  });
+}

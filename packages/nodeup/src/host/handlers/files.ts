@@ -1,0 +1,69 @@
+import type { Stats } from "node:fs";
+import { lstat, mkdir, readFile, stat } from "node:fs/promises";
+import { dirname } from "node:path";
+import {
+  DaemonError,
+  discardStaged,
+  errorCode,
+  type FileAttributes,
+  unlessMissing,
+  writeFileAtomic,
+} from "@nodeboot/daemon";
+import type { DirectoryTask, FileTask } from "../../plan/task.ts";
+import type { Root } from "../root.ts";
+import type { FileContext, Outcome } from "./handler.ts";
+
+/** Where a file goes and what is there now. Refuses a place that holds anything but a file or a link. */
+export async function examine(root: Root, path: string): Promise<{ located: string; stats: Stats | undefined }> {
+  const located = await root.locateEntry(path);
+  const stats = await unlessMissing(lstat(located));
+  if (stats && !stats.isFile() && !stats.isSymbolicLink()) throw inTheWay(path, "file");
+  return { located, stats };
+}
+
+export function hasAttributes(stats: Stats, { mode, owner }: FileAttributes): boolean {
+  const { uid, gid } = owner ?? { uid: process.geteuid?.(), gid: stats.gid };
+  return stats.isFile() && (stats.mode & 0o7777) === mode && stats.uid === uid && stats.gid === gid;
+}
+
+export async function fileIsRight(root: Root, task: FileTask): Promise<boolean> {
+  const { located, stats } = await examine(root, task.path);
+  if (!stats || task.ifAbsent) return stats !== undefined;
+  const content = Buffer.from(task.content);
+  return hasAttributes(stats, task) && stats.size === content.length && content.equals(await readFile(located));
+}
+
+export async function applyFile(task: FileTask, { root, beforeChange }: FileContext): Promise<Outcome> {
+  const located = await root.locateEntry(task.path);
+  if (await fileIsRight(root, task)) {
+    await discardStaged(located);
+    return "unchanged";
+  }
+  await beforeChange();
+  await makeDirectory(dirname(located), 0o755, dirname(task.path));
+  await writeFileAtomic(located, task.content, task);
+  return "changed";
+}
+
+export async function applyDirectory(task: DirectoryTask, { root }: FileContext): Promise<Outcome> {
+  const located = await root.locate(task.path);
+  if ((await unlessMissing(stat(located)))?.isDirectory()) return "unchanged";
+  await makeDirectory(dirname(located), 0o755, dirname(task.path));
+  await makeDirectory(located, task.mode, task.path);
+  return "changed";
+}
+
+async function makeDirectory(located: string, mode: number, shown: string): Promise<void> {
+  try {
+    await mkdir(located, { recursive: true, mode });
+  } catch (error) {
+    throw /^(EEXIST|ENOTDIR)$/.test(errorCode(error) ?? "") ? inTheWay(shown, "directory") : error;
+  }
+}
+
+function inTheWay(path: string, wanted: string): DaemonError {
+  return new DaemonError("PATH_OCCUPIED", `${path} must be a ${wanted}, but something else is in its way`, {
+    retryable: false,
+    hint: "remove it from the image, or change the fileAsset's path",
+  });
+}

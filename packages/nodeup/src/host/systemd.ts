@@ -1,0 +1,50 @@
+import { type Exec, mustRun } from "./exec.ts";
+
+export interface UnitState {
+  readonly LoadState: string;
+  readonly ActiveState: string;
+  readonly SubState: string;
+  readonly UnitFileState: string;
+  readonly NeedDaemonReload: string;
+  readonly InactiveExitTimestampMonotonic: string;
+}
+
+const PROPERTIES = "LoadState,ActiveState,SubState,UnitFileState,NeedDaemonReload,InactiveExitTimestampMonotonic";
+
+export function isRunning({ ActiveState }: UnitState): boolean {
+  return /^(active|activating|reloading|refreshing)$/.test(ActiveState);
+}
+
+/** systemctl, as nodeup uses it. */
+export class Systemd {
+  readonly #exec: Exec;
+  #reloading: Promise<unknown> = Promise.resolve();
+  #nextReload: Promise<unknown> | undefined;
+
+  constructor(exec: Exec) {
+    this.#exec = exec;
+  }
+
+  async show(unit: string, signal: AbortSignal): Promise<UnitState> {
+    const text = await this.run(["show", `--property=${PROPERTIES}`, "--", unit], signal);
+    return Object.fromEntries(text.split("\n").map((line) => line.split("=", 2))) as UnitState;
+  }
+
+  /** Reloads are slow, so all who ask during one share the next. */
+  reload(signal: AbortSignal): Promise<unknown> {
+    const start = (): Promise<unknown> => {
+      this.#nextReload = undefined;
+      return (this.#reloading = this.run(["daemon-reload"], signal));
+    };
+    return (this.#nextReload ??= this.#reloading.then(start, start));
+  }
+
+  /** Never waits for the job: the unit may be ordered after the one that we are running in. */
+  async queue(job: "start" | "restart" | "stop", unit: string, signal: AbortSignal): Promise<void> {
+    await this.run([job, "--no-block", "--", unit], signal);
+  }
+
+  run(args: readonly string[], signal: AbortSignal): Promise<string> {
+    return mustRun(this.#exec, ["systemctl", ...args], { signal });
+  }
+}

@@ -1,0 +1,52 @@
+import { createReadStream } from "node:fs";
+import { DaemonError, errorMessage, type Log, readLimited } from "@nodeboot/daemon";
+import {
+  type BootConfig,
+  CONFIG_SIZE_LIMIT,
+  type ConfigServer,
+  formatProblem,
+  type NodeupConfig,
+  parseBootConfig,
+  type Parsed,
+  parseNodeupConfig,
+} from "@nodeboot/kops";
+import { refuseUnsupportedBoot } from "../plan/index.ts";
+
+/** The boot config of an instance that nodeup can serve. */
+export type WorkerBoot = BootConfig & { readonly ConfigServer: ConfigServer };
+
+export async function readConfigFile(path: string): Promise<string> {
+  try {
+    return new TextDecoder().decode(await readLimited(createReadStream(path), CONFIG_SIZE_LIMIT, path));
+  } catch (cause) {
+    if (cause instanceof DaemonError) throw cause;
+    throw new DaemonError("CONFIG_UNREADABLE", `cannot read ${path}: ${errorMessage(cause)}`, {
+      retryable: false,
+      hint: "kOps's user data writes /opt/kops/conf/kube_env.yaml; see /var/log/cloud-init-output.log",
+      cause,
+    });
+  }
+}
+
+export async function readBootConfig(path: string, log: Log): Promise<WorkerBoot> {
+  const boot = accept(parseBootConfig(await readConfigFile(path)), path, log);
+  refuseUnsupportedBoot(boot);
+  return boot as WorkerBoot;
+}
+
+export function readNodeupConfig(text: string, log: Log): NodeupConfig {
+  return accept(parseNodeupConfig(text), "nodeupconfig.yaml", log);
+}
+
+function accept<T>(parsed: Parsed<T>, file: string, log: Log): T {
+  const problems = parsed.ok ? parsed.warnings : parsed.problems;
+  for (const warning of problems.filter(({ severity }) => severity === "warning")) {
+    log.warn({ code: "CONFIG_WARNING", message: `${file}: ${formatProblem(warning)}` });
+  }
+  if (parsed.ok) return parsed.value;
+  const errors = problems.filter(({ severity }) => severity === "error").map((error) => `\n  ${formatProblem(error)}`);
+  throw new DaemonError("CONFIG_INVALID", `${file} is not valid, and nothing was changed:${errors.join("")}\n`, {
+    retryable: false,
+    hint: "correct the cluster or instance group spec, and replace the instance",
+  });
+}

@@ -1,0 +1,63 @@
+import { X509Certificate } from "node:crypto";
+import { rm } from "node:fs/promises";
+import type { InstanceIdentity } from "@nodeboot/aws";
+import type { Root } from "../host/root.ts";
+import { Systemd } from "../host/systemd.ts";
+import { commonName, type Credential, credentialFault } from "../pki/certificates.ts";
+import { KUBELET_KUBECONFIG, readKubeletCredential } from "../pki/kubeconfig.ts";
+import { discardNodeState, type NodeState } from "../state/node-state.ts";
+import type { World } from "./world.ts";
+
+function nodeNameIn({ certificate }: Credential): string {
+  try {
+    return commonName(new X509Certificate(certificate))?.replace(/^system:node:/, "") ?? "";
+  } catch {
+    return "";
+  }
+}
+
+function namesThisInstance(nodeName: string, { instanceId }: InstanceIdentity): boolean {
+  return nodeName === instanceId;
+}
+
+/** Whether kubelet can log in as this instance with what is on disk, whichever nodeup put it there. */
+export async function holdsValidCredentials(
+  root: Root,
+  identity: InstanceIdentity,
+  caBundle: string,
+  now: number,
+): Promise<boolean> {
+  const credential = await readKubeletCredential(root);
+  if (!credential) return false;
+  const nodeName = nodeNameIn(credential);
+  return (
+    namesThisInstance(nodeName, identity) && !credentialFault(credential, { name: "kubelet", nodeName, caBundle, now })
+  );
+}
+
+/** The other instance from which this disk was copied, if it was. */
+export async function previousOwner(
+  root: Root,
+  state: NodeState | undefined,
+  identity: InstanceIdentity,
+): Promise<string | undefined> {
+  if (state) return state.instanceId === identity.instanceId ? undefined : state.instanceId;
+  const credential = await readKubeletCredential(root);
+  const nodeName = credential && nodeNameIn(credential);
+  return nodeName && !namesThisInstance(nodeName, identity) ? nodeName : undefined;
+}
+
+/** Stops a kubelet that would pose as the other instance, and takes away its means to do so after a reboot. */
+export async function discardIdentity(owner: string, { root, exec, log }: World, signal: AbortSignal): Promise<void> {
+  log.warn({
+    code: "FOREIGN_IDENTITY",
+    message: `this disk holds the identity of ${owner}; stopping kubelet and discarding it`,
+    hint: "bake images from an instance that has never joined",
+  });
+  const systemd = exec && new Systemd(exec);
+  if (systemd && (await systemd.show("kubelet.service", signal)).LoadState !== "not-found") {
+    await systemd.run(["stop", "kubelet.service"], signal);
+  }
+  await rm(await root.locateEntry(KUBELET_KUBECONFIG), { force: true });
+  await discardNodeState(root);
+}

@@ -1,0 +1,77 @@
+import { type InstanceIdentity, readIdentity } from "@nodeboot/aws";
+import type { NodeupConfig } from "@nodeboot/kops";
+import { configHash } from "../controller/protocol.ts";
+import { type Attempt, type ExecutorSettings, runJob } from "../executor/executor.ts";
+import { type Arch, gatherFacts, type HostFacts } from "../facts/index.ts";
+import type { KeyPool } from "../pki/keys.ts";
+import { buildPlan, type Plan } from "../plan/index.ts";
+import { BOOTSTRAP_TASK } from "../plan/task.ts";
+import { loadNodeState, type NodeState } from "../state/node-state.ts";
+import { CertificateStore } from "./certificate-store.ts";
+import { readNodeupConfig, type WorkerBoot } from "./config-files.ts";
+import { ALREADY_READY, ControllerSession } from "./controller-session.ts";
+import { discardIdentity, previousOwner } from "./identity.ts";
+import type { World } from "./world.ts";
+
+export interface Run {
+  readonly world: World;
+  readonly executor: ExecutorSettings;
+  readonly arch: Arch;
+  readonly keys: KeyPool;
+  readonly signal: AbortSignal;
+}
+
+export interface Prepared {
+  readonly identity: InstanceIdentity;
+  /** Absent for a Ready node whose config the controller will not serve and that we have not saved. */
+  readonly planned?: Planned;
+}
+
+export interface Planned {
+  readonly config: NodeupConfig;
+  readonly facts: HostFacts;
+  readonly plan: Plan;
+  readonly state: NodeState;
+  readonly stateIsSaved: boolean;
+  readonly certificates: CertificateStore;
+}
+
+export const FACTS_TASK = "HostFacts";
+
+/** From the boot config to a whole plan. It changes nothing but another instance's identity, and that only if allowed. */
+export async function prepare(boot: WorkerBoot, run: Run, mayDiscard: boolean): Promise<Prepared> {
+  const { world, executor, arch, keys, signal } = run;
+  const { root, imds, log } = world;
+  let previous: string[] = [];
+  const step = <T>(id: string, work: (attempt: Attempt) => Promise<T>, loggedAs?: string): Promise<T> => {
+    const job = { id, after: previous, loggedAs, run: work };
+    previous = [id];
+    return runJob(job, executor, signal);
+  };
+
+  const identity = await step("InstanceIdentity", (attempt) => readIdentity(imds, attempt.signal));
+  const stored = await loadNodeState(root, log);
+  const owner = await previousOwner(root, stored, identity);
+  if (owner && mayDiscard) await step("ForeignIdentity", (attempt) => discardIdentity(owner, world, attempt.signal));
+  const saved = !owner && stored && configHash(stored.config.text) === boot.NodeupConfigHash ? stored : undefined;
+
+  const controller = new ControllerSession(boot, identity, world);
+  const served =
+    saved?.config ?? (await step("NodeConfig", (attempt) => controller.fetchConfig(attempt), BOOTSTRAP_TASK));
+  if (served === ALREADY_READY) return { identity };
+  log.info(saved ? "using the saved config" : "received the config from kops-controller, and its hash matches");
+
+  const config = readNodeupConfig(served.text, log);
+  const facts = await step(FACTS_TASK, (attempt) =>
+    gatherFacts({ boot, config, identity, imds, root, arch }, attempt.signal),
+  );
+  const secrets = Object.fromEntries(
+    Object.entries(served.secrets).map(([name, value]) => [name, Buffer.from(value, "base64")]),
+  );
+  const plan = buildPlan({ boot, config, secrets, facts });
+
+  const state = saved ?? { instanceId: identity.instanceId, config: served, credentials: {} };
+  const requests = plan.tasks.flatMap((task) => (task.kind === "certificates" ? task.requests : []));
+  const certificates = new CertificateStore({ root, controller, keys, nodeName: facts.nodeName, requests }, state);
+  return { identity, planned: { config, facts, plan, state, stateIsSaved: saved !== undefined, certificates } };
+}

@@ -1,0 +1,19 @@
+import type { Imds, InstanceCredentials } from "@nodeboot/aws";
+import type { Clock, Egress, Log, Random } from "@nodeboot/daemon";
+import type { Resolve } from "../controller/resolve.ts";
+import type { Exec } from "../host/exec.ts";
+import type { Root } from "../host/root.ts";
+
+/** Every effect that nodeup has. Only `main` fills it with real ones. */
+export interface World {
+  readonly root: Root;
+  /** Absent under `--root`, where only files may change. */
+  readonly exec: Exec | undefined;
+  readonly imds: Imds;
+  readonly credentials: InstanceCredentials;
+  readonly egress: Egress;
+  readonly resolve: Resolve;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly log: Log;
+}

@@ -1,0 +1,31 @@
+import { generateKeyPair } from "node:crypto";
+import { promisify } from "node:util";
+
+export interface KeyPair {
+  /** SPKI under the label `RSA PUBLIC KEY`: wrong by the standards, and the only form that the controller reads. */
+  readonly publicKey: string;
+  readonly privateKey: string;
+}
+
+/** Makes keys ahead of need, because they take longer than anything else before the certificate request. */
+export class KeyPool {
+  readonly #ready: Promise<KeyPair>[] = [];
+
+  prepare(count: number): void {
+    while (this.#ready.length < count) this.#ready.push(generate());
+  }
+
+  take(): Promise<KeyPair> {
+    return this.#ready.shift() ?? generate();
+  }
+}
+
+// RSA, because a cluster may allow only RSA cipher suites.
+async function generate(): Promise<KeyPair> {
+  const { publicKey, privateKey } = await promisify(generateKeyPair)("rsa", {
+    modulusLength: 2048,
+    publicKeyEncoding: { type: "spki", format: "pem" },
+    privateKeyEncoding: { type: "pkcs1", format: "pem" },
+  });
+  return { publicKey: publicKey.replaceAll(" PUBLIC KEY-", " RSA PUBLIC KEY-"), privateKey };
+}

@@ -1,0 +1,55 @@
+import { createHash } from "node:crypto";
+import { mkdir, rm, stat, writeFile } from "node:fs/promises";
+import { dirname } from "node:path";
+import { syncDirectory, unlessMissing } from "@nodeboot/daemon";
+import type { Root } from "../host/root.ts";
+
+/** A durable set of names: one empty file each, so there is nothing to be half-written. */
+export class Markers {
+  readonly #root: Root;
+  readonly #directory: string;
+  readonly #setting = new Map<string, Promise<void>>();
+
+  /** The directory's name carries the format's version. */
+  constructor(root: Root, directory: string) {
+    this.#root = root;
+    this.#directory = directory;
+  }
+
+  async has(name: string): Promise<boolean> {
+    return (await unlessMissing(stat(await this.#path(name)))) !== undefined;
+  }
+
+  /** Many tasks set one marker, and share the one flush. */
+  set(name: string): Promise<void> {
+    let setting = this.#setting.get(name);
+    if (!setting) {
+      this.#setting.set(name, (setting = this.#create(name)));
+      setting.catch(() => this.#setting.delete(name));
+    }
+    return setting;
+  }
+
+  async clear(name: string): Promise<void> {
+    this.#setting.delete(name);
+    await rm(await this.#path(name), { force: true });
+  }
+
+  async #create(name: string): Promise<void> {
+    const path = await this.#path(name);
+    const created = await mkdir(dirname(path), { recursive: true, mode: 0o755 });
+    await writeFile(path, "", { mode: 0o600 });
+    await syncDirectory(dirname(path));
+    if (created) await syncDirectory(dirname(created));
+  }
+
+  #path(name: string): Promise<string> {
+    return this.#root.locate(`${this.#directory}/${fileNameFor(name)}`);
+  }
+}
+
+/** Readable, short enough for any file system, and different for different names. */
+export function fileNameFor(name: string): string {
+  const digest = createHash("sha256").update(name).digest("hex").slice(0, 12);
+  return `${name.replace(/[^\w.@-]+/g, "_").slice(0, 120)}-${digest}`;
+}

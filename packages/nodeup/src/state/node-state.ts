@@ -1,0 +1,54 @@
+import { rm } from "node:fs/promises";
+import { DaemonError, type Log, parseJson, writeFileAtomic } from "@nodeboot/daemon";
+import * as z from "zod/mini";
+import type { ServedConfig } from "../controller/protocol.ts";
+import type { Root } from "../host/root.ts";
+import type { Credential } from "../pki/certificates.ts";
+import { STATE_DIRECTORY } from "./paths.ts";
+
+export const STATE_FILE = `${STATE_DIRECTORY}/node.json`;
+const FORMAT_VERSION = 1;
+
+/** All that the controller gave this instance, so that a reboot does not need it. */
+export interface NodeState {
+  readonly instanceId: string;
+  readonly config: ServedConfig;
+  readonly credentials: Readonly<Record<string, Credential>>;
+}
+
+const Stored = z.object({
+  version: z.literal(FORMAT_VERSION),
+  instanceId: z.string(),
+  config: z.object({ text: z.string(), secrets: z.record(z.string(), z.string()) }),
+  credentials: z.record(z.string(), z.object({ certificate: z.string(), key: z.string() })),
+});
+
+export async function loadNodeState(root: Root, log: Log): Promise<NodeState | undefined> {
+  const text = await root.readText(STATE_FILE);
+  if (text === undefined) return undefined;
+  const stored = parseJson(text);
+  const version = z.object({ version: z.number() }).safeParse(stored).data?.version ?? 0;
+  if (version > FORMAT_VERSION) {
+    throw new DaemonError(
+      "STATE_TOO_NEW",
+      `${STATE_FILE} has format ${version}, and this nodeup reads ${FORMAT_VERSION}`,
+      {
+        retryable: false,
+        hint: "run the newer nodeup that wrote it, or replace the instance",
+      },
+    );
+  }
+  const state = Stored.safeParse(stored).data;
+  if (!state)
+    log.warn({ code: "STATE_DAMAGED", message: `${STATE_FILE} is damaged; the controller will be asked again` });
+  return state;
+}
+
+export async function saveNodeState(root: Root, state: NodeState): Promise<void> {
+  const text = JSON.stringify({ ...state, version: FORMAT_VERSION });
+  await writeFileAtomic(await root.locate(STATE_FILE), text, { mode: 0o600 });
+}
+
+export async function discardNodeState(root: Root): Promise<void> {
+  await rm(await root.locate(STATE_FILE), { force: true });
+}
