@@ -110,6 +110,7 @@ t.test("what is no config, or is past a limit, is refused", async (t) => {
     [`a: &a 1\nb: [${"*a,".repeat(101)}]`, /more than 100 aliases/],
     [`a0: &a0 x\n${laughs}`, /expands too far/],
     ["\n".repeat(600_000), /YAML tokens/],
+    [`${BASE}KubeProxy: {ipvsSyncPeriod: ${"0".repeat(100)}1s}`, /must be a duration/],
   ];
   for (const [text, expected] of cases) t.match(problems(parseNodeupConfig(text))[0], expected);
 });

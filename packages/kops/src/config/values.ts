@@ -1,6 +1,9 @@
 import { parseDuration } from "@nodeboot/daemon";
 import * as z from "zod/mini";
 
+/** In characters. Reading a long run of digits as a duration takes quadratic time. */
+const DURATION_LIMIT = 64;
+
 export type Text = z.ZodMiniString<string>;
 export type Struct<Shape extends z.core.$ZodShape> = z.ZodMiniObject<{
   -readonly [Key in keyof Shape]: z.ZodMiniOptional<Shape[Key]>;
@@ -35,7 +38,10 @@ export function absolutePath(): Text {
 }
 
 export function duration(): Text {
-  return textThat((text) => parseDuration(text) !== undefined, "a duration such as 1m30s");
+  return textThat(
+    (text) => text.length <= DURATION_LIMIT && parseDuration(text) !== undefined,
+    "a duration such as 1m30s",
+  );
 }
 
 export function domainName(): Text {
