@@ -1,3 +1,4 @@
+import { partition } from "@aws-sdk/core/client";
 import { type Clock, type Egress, withTimeout } from "@nodeboot/daemon";
 import { classifyAwsFailure } from "./aws-error.ts";
 import type { InstanceCredentials } from "./credentials.ts";
@@ -43,8 +44,10 @@ export interface AwsSettings {
 
 /** The build bundles each file of sdk/ apart, so a client costs nothing until its first call. */
 export function createAwsApi(settings: AwsSettings): AwsApi {
+  // Route53 takes signatures for one region of each partition. The SDK forgets that once an endpoint is set.
+  const global = { ...settings, region: partition(settings.region).implicitGlobalRegion };
   return {
-    route53: service("route53", settings, () => import("./sdk/route53.ts"), "Route53Client"),
+    route53: service("route53", global, () => import("./sdk/route53.ts"), "Route53Client"),
     ec2: service("ec2", settings, () => import("./sdk/ec2.ts"), "EC2Client"),
     autoScaling: service("autoscaling", settings, () => import("./sdk/auto-scaling.ts"), "AutoScalingClient"),
   };

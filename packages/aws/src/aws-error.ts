@@ -21,12 +21,15 @@ export class AwsError extends DaemonError {
 /** Classifies by AWS's error code, since throttling arrives with status 400 like any bad request. */
 export function classifyAwsFailure(action: string, error: unknown, endpoint: string | undefined): DaemonError {
   if (error instanceof DaemonError) return error;
-  const { name: awsCode, $metadata } = error as { name: string; $metadata?: { httpStatusCode?: number } };
+  const { name, $metadata } = error as { name: string; $metadata?: { httpStatusCode?: number } };
   const status = $metadata?.httpStatusCode;
   if (status === undefined || status < 300) {
     const message = `${action} got no reply from ${endpoint ?? "AWS"}: ${errorMessage(error)}`;
     return new AwsError("AWS_UNREACHABLE", message, { action, hint: "check the route, NAT, VPC endpoint or proxy" });
   }
+  // Route53 may send this error as a document of its own, which the SDK cannot name.
+  const refusedBatch = action === "route53:ChangeResourceRecordSets" && status === 400 && name === "Unknown";
+  const awsCode = refusedBatch ? "InvalidChangeBatch" : name;
   // A signature error goes on to quote the signed request, session token included.
   const message = `${action} failed with ${awsCode}: ${errorMessage(error).split("\n")[0]}`;
   const details = { action, awsCode };

@@ -1,6 +1,6 @@
-import { setImmediate } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { DaemonError, parseFlags } from "@nodeboot/daemon";
+import { FakeClock } from "@nodeboot/sandbox";
 import t from "tap";
 import { runDaemon } from "../src/daemon.ts";
 import { FLAGS } from "../src/settings.ts";
@@ -15,9 +15,8 @@ const failure = (code) => new DaemonError(code, code, { retryable: true });
 
 /** The whole daemon at default settings, with a clock and a cloud in memory. */
 function start(t, values, ...flags) {
-  const timers = new Set();
+  const clock = new FakeClock();
   const world = {
-    now: 0,
     sets: { [NAME]: { ttl: 60, values } },
     answering: [SELF, PEER],
     running: [SELF, PEER],
@@ -25,25 +24,9 @@ function start(t, values, ...flags) {
     before: { read() {}, swap() {}, census() {} },
     codes: [],
     listed: (name = NAME) => world.sets[name]?.values,
-    async run(seconds) {
-      const end = world.now + seconds * 1000;
-      for (;;) {
-        await setImmediate();
-        const [next] = [...timers].sort((a, b) => a.at - b.at);
-        if (!next || next.at > end) break;
-        timers.delete(next);
-        world.now = next.at;
-        next.callback();
-      }
-      world.now = end;
-    },
+    run: (seconds) => clock.advance(seconds * 1000),
   };
-  const call = (kind, name?) => (world.calls[kind].push(world.now), world.before[kind](name));
-  const after = (ms, callback) => {
-    const timer = { at: world.now + ms, callback };
-    timers.add(timer);
-    return () => timers.delete(timer);
-  };
+  const call = (kind, name?) => (world.calls[kind].push(clock.monotonic()), world.before[kind](name));
   const cloud = {
     instanceId: SELF,
     addresses: [{ type: "A", address: SELF }],
@@ -73,11 +56,11 @@ function start(t, values, ...flags) {
     parseFlags(FLAGS, ["--zone=*/Z1", ...flags]).values,
     { connect: async () => cloud, probe: async (address) => world.answering.includes(address) },
     {
-      clock: { now: () => world.now, monotonic: () => world.now, after },
+      clock,
       random: () => 0.999,
       signal: stop.signal,
       log: { info() {}, warn: note, error: note },
-      notifier: { ready() {}, status() {}, alive: () => world.calls.alive.push(world.now) },
+      notifier: { ready() {}, status() {}, alive: () => world.calls.alive.push(clock.monotonic()) },
     },
   );
   return world;
