@@ -1,3 +1,4 @@
+/* global require */
 "use strict";
 const { writeSync } = require("node:fs");
 const { syncBuiltinESMExports } = require("node:module");

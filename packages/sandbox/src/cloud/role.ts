@@ -31,10 +31,9 @@ export function controlPlaneRole(cluster: string): Role {
   return new Role(`masters.${cluster}`, [...ZONE_ACTIONS, ...unscoped, "ec2:DescribeInstanceTypes"]);
 }
 
-/** What kOps grants the workers of a cluster that has IPv6 and a warm pool. */
+/** What kOps grants the workers of a cluster that has IPv6 and a warm pool. They may not list instances. */
 export function workerRole(cluster: string): Role {
   return new Role(`nodes.${cluster}`, [
-    "ec2:DescribeInstances",
     "ec2:DescribeInstanceTypes",
     "ec2:AssignIpv6Addresses",
     "autoscaling:DescribeLifecycleHooks",
