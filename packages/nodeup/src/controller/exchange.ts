@@ -43,7 +43,7 @@ class Exchange<Answer> {
   readonly #link: ControllerLink;
   readonly #question: Question<Answer>;
   readonly #attempt: Attempt;
-  #settle = { resolve: (_: Answer): void => {}, reject: (_: unknown): void => {} };
+  #settle!: { resolve: (answer: Answer) => void; reject: (error: unknown) => void };
   #cancelBeat = (): void => {};
 
   #known: readonly string[] = [];
