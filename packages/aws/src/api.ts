@@ -42,12 +42,15 @@ export interface AwsSettings {
   readonly clock: Clock;
 }
 
+/** The SDK's partition data has this field, but its declaration omits it. */
+type Partition = ReturnType<typeof partition> & { readonly implicitGlobalRegion?: string };
+
 /** The build bundles each file of sdk/ apart, so a client costs nothing until its first call. */
 export function createAwsApi(settings: AwsSettings): AwsApi {
   // Route53 takes signatures for one region of each partition. The SDK forgets that once an endpoint is set.
-  const global = { ...settings, region: partition(settings.region).implicitGlobalRegion };
+  const { implicitGlobalRegion: region = settings.region } = partition(settings.region) as Partition;
   return {
-    route53: service("route53", global, () => import("./sdk/route53.ts"), "Route53Client"),
+    route53: service("route53", { ...settings, region }, () => import("./sdk/route53.ts"), "Route53Client"),
     ec2: service("ec2", settings, () => import("./sdk/ec2.ts"), "EC2Client"),
     autoScaling: service("autoscaling", settings, () => import("./sdk/auto-scaling.ts"), "AutoScalingClient"),
   };

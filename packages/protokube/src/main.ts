@@ -1,4 +1,5 @@
 import { join } from "node:path";
+import { setFlagsFromString } from "node:v8";
 import { Imds, imdsEndpoint } from "@nodeboot/aws";
 import { Egress, runProgram, usageError } from "@nodeboot/daemon";
 import { connectCloud } from "./cloud/connect.ts";
@@ -8,6 +9,10 @@ import type { Effects } from "./effects.ts";
 import { runOnce } from "./once.ts";
 import { DEFAULT_STATE_DIR, FLAGS } from "./settings.ts";
 import { textFile } from "./stored-text.ts";
+
+// Speed gains nothing at two calls a minute. Left alone, V8 spends over 10 MiB on optimising undici's WebAssembly
+// parser, and lets garbage double the heap before it collects.
+setFlagsFromString("--liftoff-only --no-opt --optimize-for-size --semi-space-growth-factor=1");
 
 void runProgram({
   name: "protokube",
