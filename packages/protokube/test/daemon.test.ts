@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { DaemonError, parseFlags } from "@nodeboot/daemon";
+import { DaemonError, parseFlags, sleep } from "@nodeboot/daemon";
 import { FakeClock } from "@nodeboot/sandbox";
 import t from "tap";
 import { runDaemon } from "../src/daemon.ts";
@@ -20,6 +20,8 @@ function start(t, values, ...flags) {
     sets: { [NAME]: { ttl: 60, values } },
     answering: [SELF, PEER],
     running: [SELF, PEER],
+    /** How long a probe takes to fail. */
+    silenceMs: 0,
     calls: { read: [], swap: [], census: [], alive: [] },
     before: { read() {}, swap() {}, census() {} },
     codes: [],
@@ -39,7 +41,9 @@ function start(t, values, ...flags) {
         await call("swap", name);
         if (!isDeepStrictEqual(from, world.sets[name])) throw failure("RECORD_CHANGED");
         world.sets[name] = to;
+        return `C${world.calls.swap.length}`;
       },
+      isInSync: async () => true,
     },
     fleet: {
       instance: async () => ({ tags: TAGS }),
@@ -51,15 +55,20 @@ function start(t, values, ...flags) {
   };
   const stop = new AbortController();
   t.teardown(() => stop.abort());
+  async function probe(address, _port, signal) {
+    if (world.answering.includes(address)) return true;
+    if (world.silenceMs) await sleep(clock, world.silenceMs, signal);
+    return false;
+  }
   const note = ({ code }) => world.codes.push(code);
   void runDaemon(
     parseFlags(FLAGS, ["--zone=*/Z1", ...flags]).values,
-    { connect: async () => cloud, probe: async (address) => world.answering.includes(address) },
+    { connect: async () => cloud, probe, statusFile: { path: "status.json", async read() {}, async write() {} } },
     {
       clock,
       random: () => 0.999,
       signal: stop.signal,
-      log: { info() {}, warn: note, error: note },
+      log: { debug() {}, info() {}, warn: note, error: note },
       notifier: { ready() {}, status() {}, alive: () => world.calls.alive.push(clock.monotonic()) },
     },
   );
@@ -69,24 +78,48 @@ function start(t, values, ...flags) {
 const gaps = (times) => times.slice(1).map((time, index) => time - times[index]);
 const fail = (code) => () => Promise.reject(failure(code));
 
-t.test("idle, it reads twice a minute and neither writes nor calls EC2", async (t) => {
-  const world = start(t, [PEER, SELF]);
+t.test("idle, it reads each name twice a minute and neither writes nor calls EC2", async (t) => {
+  const world = start(t, [PEER, SELF], "--record=api:443");
+  world.sets["api.k.test"] = { ttl: 60, values: [SELF, PEER] };
+  const reads = { [NAME]: 0, "api.k.test": 0 };
+  world.before.read = (name) => void reads[name]++;
   await world.run(599);
-  t.equal(world.calls.read.length, 20);
-  t.strictSame([world.calls.swap, world.calls.census], [[], [0]]);
+  t.strictSame(Object.values(reads), [20, 20]);
+  t.ok(gaps([...new Set(world.calls.read)]).every((gap) => gap >= 30_000));
+  t.strictSame([world.calls.swap, world.calls.census], [[], [0, 0]], "EC2 is asked only at the start");
 });
 
-t.test("a sick controller leaves within 20 s, and an outside edit is mended within 60 s", async (t) => {
-  const world = start(t, [SELF, PEER]);
-  await world.run(1);
-  world.answering = [PEER];
-  await world.run(20);
-  t.strictSame(world.listed(), [PEER]);
-  await world.run(10);
-  world.sets[NAME] = { ttl: 300, values: ["10.9.9.9"] };
-  await world.run(60);
-  t.strictSame(world.listed(), [SELF]);
-});
+const edit = (values) => (world) => (world.sets[NAME] = values && { ttl: 300, values });
+const sicken = (world) => (world.answering = [PEER]);
+const STRANGER = "10.9.9.9";
+// prettier-ignore
+const DEADLINES = [
+  ["a sick controller leaves", 20, sicken, [PEER]],
+  ["a sick controller whose copy of the set is stale leaves", 20, (world) => (sicken(world), edit([PEER, SELF])(world)), [PEER]],
+  ["a dead instance goes", 60, (world) => (world.answering = world.running = [SELF]), [SELF]],
+  ["a deleted set is back", 60, edit(undefined), [SELF]],
+  ["an edit that drops this instance is mended", 60, edit([PEER]), [SELF, PEER]],
+  ["an edit that adds a stranger is mended", 60, edit([SELF, PEER, STRANGER]), [SELF, PEER]],
+  ["an edit that leaves only a stranger is mended", 60, edit([STRANGER]), [SELF]],
+];
+// Just before a probe, just after it and halfway to the next, across a whole interval between reads.
+const PHASES_S = [30, 35, 40, 45, 50, 55].flatMap((probeAt) => [probeAt - 0.001, probeAt, probeAt + 2.5]);
+
+for (const [title, limitS, strike, expected] of DEADLINES) {
+  for (const [manner, silenceMs] of Object.entries({ refused: 0, "left hanging": 2000 })) {
+    t.test(`${title} within ${limitS} s, when probes are ${manner}`, async (t) => {
+      const late = [];
+      for (const phaseS of PHASES_S) {
+        const world = Object.assign(start(t, [SELF, PEER]), { silenceMs });
+        await world.run(phaseS);
+        strike(world);
+        await world.run(limitS);
+        if (!isDeepStrictEqual(world.listed(), expected)) late.push(phaseS);
+      }
+      t.strictSame(late, []);
+    });
+  }
+}
 
 t.test("a swap from a stale set loses nothing that another instance wrote", async (t) => {
   const world = start(t, [PEER]);
