@@ -5,6 +5,8 @@ export interface Flag<T> {
   readonly help: string;
   /** What the help shows for the value. A flag without one is a switch. */
   readonly placeholder?: string;
+  /** Its value is left out of error messages. */
+  readonly secret?: boolean;
   readonly initial: T;
   /** The new value, or a thrown Error that says what was expected. */
   parse(text: string, previous: T): T;
@@ -86,7 +88,9 @@ export function parseFlags<F extends Flags>(
     try {
       values[name] = spec.parse(text, values[name]);
     } catch (error) {
-      throw usageError(`invalid value ${JSON.stringify(text)} for --${name}: ${(error as Error).message}`);
+      throw usageError(
+        `invalid value ${spec.secret ? "" : `${JSON.stringify(text)} `}for --${name}: ${(error as Error).message}`,
+      );
     }
   }
   return { values: values as FlagValues<F>, operands };

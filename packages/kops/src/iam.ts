@@ -3,12 +3,14 @@ export interface NeededAction {
   readonly action: string;
   /** The narrowest resource on which IAM lets the action be granted. */
   readonly scope: "zone" | "change" | "account";
+  /** Not needed when protokube is given the zone's id. */
+  readonly onlyToFindZone?: true;
 }
 
 /** All that protokube may ask of AWS. kOps grants each of these to the control-plane role. */
 export const PROTOKUBE_ACTIONS: readonly NeededAction[] = [
-  { action: "route53:ListHostedZones", scope: "account" },
-  { action: "route53:GetHostedZone", scope: "zone" },
+  { action: "route53:ListHostedZones", scope: "account", onlyToFindZone: true },
+  { action: "route53:GetHostedZone", scope: "zone", onlyToFindZone: true },
   { action: "route53:ListResourceRecordSets", scope: "zone" },
   { action: "route53:ChangeResourceRecordSets", scope: "zone" },
   { action: "route53:GetChange", scope: "change" },

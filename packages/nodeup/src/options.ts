@@ -1,4 +1,4 @@
-import { flag, type FlagValues } from "@nodeboot/daemon";
+import { dnsServerFlag, flag, type FlagValues } from "@nodeboot/daemon";
 
 export const FLAGS = {
   conf: flag.text("FILE", "the boot config (default /opt/kops/conf/kube_env.yaml)"),
@@ -10,7 +10,7 @@ export const FLAGS = {
   output: flag.choice(["text", "json"], "text", "the form of results"),
   root: flag.text("DIR", "treat DIR as /: only files change, and only inside it"),
   arch: flag.choice(["amd64", "arm64"], process.arch === "arm64" ? "arm64" : "amd64", "the architecture of the assets"),
-  "dns-server": flag.text("ADDRESS[:PORT]", "look the controller up here, not through /etc/resolv.conf"),
+  "dns-server": dnsServerFlag,
   daemon: flag.switch("stay after the join"),
 };
 

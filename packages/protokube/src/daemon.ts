@@ -6,6 +6,7 @@ import { createKeepers, describeSets } from "./keepers.ts";
 import { persist, repeat, type Schedule } from "./loop.ts";
 import type { RecordKeeper } from "./record/keeper.ts";
 import type { Settings } from "./settings.ts";
+import { StatusRecorder } from "./status/recorder.ts";
 
 // Expected wherever several writers share a zone, and mended by the next attempt.
 const ROUTINE_FAILURES = ["RECORD_CHANGED", "AWS_THROTTLED"];
@@ -15,12 +16,14 @@ export async function runDaemon(settings: Settings, effects: Effects, runtime: R
   const { notifier, log, signal } = runtime;
   // Ready at once, so that a fault in AWS cannot hold up the boot.
   notifier.ready("finding the cluster");
+  const status = await StatusRecorder.open(effects.statusFile, settings, runtime);
   const startup: Schedule = {
     ...runtime,
     beat: () => notifier.alive(),
     failed(failure) {
       logFailure(log, failure);
       notifier.status(`retrying: ${failure.message}`);
+      status.cannotStart(failure);
     },
   };
   try {
@@ -28,18 +31,27 @@ export async function runDaemon(settings: Settings, effects: Effects, runtime: R
     const cluster = settings["cluster-id"] ?? (await persist(startup, () => findCluster(cloud, signal)));
     const keepers = await createKeepers(cluster, cloud, settings, effects, runtime);
     const names = keepers.map(({ target }) => target.name);
+    status.started(cluster, names);
     const board = new Board(notifier, names);
     const intervalMs = settings["dns-update-interval"];
     await withScope(signal, (signal) =>
-      Promise.all(keepers.map((keeper) => keep(keeper, intervalMs, board, { ...runtime, signal }))),
+      Promise.all(keepers.map((keeper) => keep(keeper, intervalMs, board, status, { ...runtime, signal }))),
     );
   } catch (error) {
     if (!signal.aborted) throw error;
+  } finally {
+    await status.stopped();
   }
 }
 
 /** Each name has its own loop and backoff, so that one that fails does not hold up another. */
-function keep(keeper: RecordKeeper, intervalMs: number, board: Board, runtime: Runtime): Promise<never> {
+function keep(
+  keeper: RecordKeeper,
+  intervalMs: number,
+  board: Board,
+  status: StatusRecorder,
+  runtime: Runtime,
+): Promise<never> {
   const { log, signal } = runtime;
   const { name } = keeper.target;
   let announced: string | undefined;
@@ -49,11 +61,13 @@ function keep(keeper: RecordKeeper, intervalMs: number, board: Board, runtime: R
     failed(failure) {
       logFailure(log, failure.within(`cannot keep ${name}`));
       board.show(name, `retrying ${name}: ${failure.message}`, true);
+      status.failed(name, failure);
       announced = undefined;
     },
   };
   return repeat(schedule, intervalMs, async (now) => {
     const result = await keeper.pass(now, signal);
+    status.passed(name, result);
     const { conflicts, censusFailure } = result;
     for (const conflict of conflicts) log.error(conflict);
     if (censusFailure) log.warn(censusFailure);

@@ -37,8 +37,12 @@ export interface Zones {
 
 export interface Records {
   read(zoneId: string, name: string, signal: AbortSignal): Promise<Holdings>;
-  /** Fails with RECORD_CHANGED, and changes nothing, unless the set is still `from`. */
-  swap(zoneId: string, swap: Swap, signal: AbortSignal): Promise<void>;
+  /** Fails with RECORD_CHANGED, and changes nothing, unless the set is still `from`. Returns the id of the change. */
+  swap(zoneId: string, swap: Swap, signal: AbortSignal): Promise<string>;
+  /** Whether all of Route53's servers have a change. Undefined when there is no such change. */
+  isInSync(changeId: string, signal: AbortSignal): Promise<boolean | undefined>;
+  /** Fails unless we may change the name. It changes nothing. */
+  tryChanging(zoneId: string, name: string, signal: AbortSignal): Promise<void>;
 }
 
 export interface Instance {
@@ -67,6 +71,8 @@ export interface Cloud {
   readonly instanceId: string;
   /** The primary address of each family that the instance has. */
   readonly addresses: readonly OwnAddress[];
+  /** Whoever signs the calls, such as "role masters.example.com". */
+  readonly principal: () => Promise<string>;
   readonly vpcId: (signal: AbortSignal) => Promise<string>;
   readonly zones: Zones;
   readonly records: Records;
@@ -84,4 +90,5 @@ export interface Effects {
   readonly connect: (signal: AbortSignal) => Promise<Cloud>;
   readonly probe: Probe;
   readonly zoneCache: StoredText;
+  readonly statusFile: StoredText;
 }

@@ -1,6 +1,7 @@
 import type { Runtime } from "@nodeboot/daemon";
 import { runningAddresses } from "./cluster.ts";
 import type { Cloud, Effects, Swap } from "./effects.ts";
+import { ChangeFollower } from "./record/follower.ts";
 import { type KeeperContext, type PassResult, RecordKeeper } from "./record/keeper.ts";
 import { type Settings, targetsOf } from "./settings.ts";
 import { ZoneFinder } from "./zone/finder.ts";
@@ -11,8 +12,10 @@ export async function createKeepers(
   cloud: Cloud,
   settings: Settings,
   { probe, zoneCache }: Effects,
-  { clock, random, log, print }: Runtime,
+  runtime: Runtime,
 ): Promise<RecordKeeper[]> {
+  const { clock, random, log, print } = runtime;
+  const follower = new ChangeFollower(cloud.records, runtime);
   const targets = targetsOf(cluster, settings);
   log.info(`${cloud.instanceId} of cluster ${cluster} has ${cloud.addresses.map((own) => own.address).join(" and ")}`);
   const store = settings.dryrun ? { ...zoneCache, write: () => Promise.resolve() } : zoneCache;
@@ -23,15 +26,17 @@ export async function createKeepers(
     async write(zoneId, swap, reasons, signal) {
       const description = `${describeSwap(swap)} in zone ${zoneId}: ${reasons.join("; ")}`;
       if (settings.dryrun) return print(`would change ${description}`);
-      await cloud.records.swap(zoneId, swap, signal);
+      const changeId = await cloud.records.swap(zoneId, swap, signal);
       log.info(`changed ${description}`);
+      follower.follow(`${swap.name} ${swap.type}`, changeId);
     },
     runningAddresses: (signal) => runningAddresses(cloud, cluster, signal),
     probe,
     clock,
     random,
     probeIntervalMs: settings["dns-update-interval"],
-    resyncIntervalMs: settings["resync-interval"],
+    // A dry run goes on from what it would have written.
+    resyncIntervalMs: settings.dryrun ? Infinity : settings["resync-interval"],
   };
   return targets.map((target) => new RecordKeeper(target, context));
 }

@@ -4,9 +4,12 @@ import { Imds, imdsEndpoint } from "@nodeboot/aws";
 import { Egress, runProgram, usageError } from "@nodeboot/daemon";
 import { connectCloud } from "./cloud/connect.ts";
 import { httpsProbe } from "./cloud/probe.ts";
+import { runDoctor } from "./commands/doctor.ts";
+import { runOnce } from "./commands/once.ts";
+import { printPolicy } from "./commands/policy.ts";
+import { showStatus } from "./commands/status.ts";
 import { runDaemon } from "./daemon.ts";
 import type { Effects } from "./effects.ts";
-import { runOnce } from "./once.ts";
 import { DEFAULT_STATE_DIR, FLAGS } from "./settings.ts";
 import { textFile } from "./stored-text.ts";
 
@@ -14,19 +17,33 @@ import { textFile } from "./stored-text.ts";
 // parser, and lets garbage double the heap before it collects.
 setFlagsFromString("--liftoff-only --no-opt --optimize-for-size --semi-space-growth-factor=1");
 
+const USAGE = `protokube keeps this instance's address in kops-controller.internal.<cluster> in Route53.
+
+Usage:
+  protokube [flags]         keep the record until stopped
+  protokube status          what the daemon last saw
+  protokube doctor          try each permission and link, changing nothing
+  protokube policy          print the least IAM policy for these flags`;
+
 void runProgram({
   name: "protokube",
-  usage: "Usage: protokube [flags]\n\nKeeps this instance's address in kops-controller.internal.<cluster> in Route53.",
+  usage: USAGE,
   flags: FLAGS,
   async run(settings, operands, runtime) {
-    if (operands.length > 0) throw usageError(`unexpected argument ${JSON.stringify(operands[0])}`);
+    const command = operands.join(" ");
+    const stateDir = settings["state-dir"] ?? DEFAULT_STATE_DIR;
     const { clock, env, log } = runtime;
     const links = { imds: new Imds(imdsEndpoint(env), clock), egress: new Egress(env), clock, env };
     const effects: Effects = {
       connect: (signal) => connectCloud(links, signal),
       probe: httpsProbe(clock, log),
-      zoneCache: textFile(join(settings["state-dir"] ?? DEFAULT_STATE_DIR, "zones.json")),
+      zoneCache: textFile(join(stateDir, "zones.json")),
+      statusFile: textFile(join(stateDir, "status.json")),
     };
+    if (command === "status") return showStatus(settings, effects, runtime);
+    if (command === "doctor") return runDoctor(settings, effects, runtime);
+    if (command === "policy") return printPolicy(settings, runtime);
+    if (command) throw usageError(`unknown command ${JSON.stringify(command)}`);
     if (settings.once || settings.dryrun) return runOnce(settings, effects, runtime);
     await runDaemon(settings, effects, runtime);
     return 0;

@@ -1,4 +1,4 @@
-import { type Flag, flag, type FlagValues, usageError } from "@nodeboot/daemon";
+import { dnsServerFlag, type Flag, flag, type FlagValues, usageError } from "@nodeboot/daemon";
 import { CONTROLLER_PORT, controllerName } from "@nodeboot/kops";
 import { canonicalName, isDnsName, isWithin } from "./names.ts";
 import { parseZoneRule, type ZoneRule } from "./zone/rule.ts";
@@ -40,16 +40,39 @@ const record: Flag<readonly Target[]> = {
   parse: (text, previous) => [...previous, parseTarget(text)],
 };
 
+function refuseGossip(): never {
+  throw new Error(
+    "gossip is not supported; this protokube keeps a Route53 record, so a .k8s.local cluster needs kOps's own",
+  );
+}
+
+const GOSSIP_FLAGS = Object.fromEntries(
+  ["listen", "protocol", "secret"]
+    .flatMap((name) => [`gossip-${name}`, `gossip-${name}-secondary`])
+    .map((name) => [name, { ...flag.text("X", ""), parse: refuseGossip, secret: true }]),
+);
+const gossip: Flag<boolean> = {
+  ...flag.switch(""),
+  parse: (text) => flag.switch("").parse(text, false) && refuseGossip(),
+};
+
 export const FLAGS = {
+  ...GOSSIP_FLAGS,
+  gossip,
+  // kOps passes this to its own protokube, which ignores it too.
+  containerized: flag.switch(""),
   "cluster-id": clusterId,
   zone,
   record,
   "dns-update-interval": flag.duration("5s", "time between health probes"),
   "resync-interval": flag.duration("30s", "time between reads of the record"),
-  "state-dir": flag.text("DIR", `where the zone is cached (default ${DEFAULT_STATE_DIR})`),
-  once: flag.switch("make one pass and exit"),
-  dryrun: flag.switch("print what one pass would change, and write nothing"),
+  "state-dir": flag.text("DIR", `where the zone cache and the status are kept (default ${DEFAULT_STATE_DIR})`),
+  once: flag.switch("put the record right and exit"),
+  dryrun: flag.switch("print what --once would change, and write nothing"),
   cloud: flag.choice(["aws"], "aws", "the cloud provider"),
+  output: flag.choice(["text", "json"], "text", "the form of status and doctor"),
+  "dns-server": dnsServerFlag,
+  region: flag.text("REGION", "for policy: a region of the cluster's partition (default: AWS_REGION, or us-east-1)"),
 };
 
 export type Settings = FlagValues<typeof FLAGS>;

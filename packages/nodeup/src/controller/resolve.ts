@@ -1,10 +1,8 @@
-import { Resolver } from "node:dns/promises";
 import { isIP, SocketAddress } from "node:net";
-import { DaemonError, errorCode, untilAborted, usageError } from "@nodeboot/daemon";
+import { DaemonError, errorCode, newResolver, untilAborted } from "@nodeboot/daemon";
 import { PLACEHOLDER_ADDRESSES } from "@nodeboot/kops";
 import type { Root } from "../host/root.ts";
 
-const QUERY_TIMEOUT_MS = 2000;
 const KEEPER_HINT = "on a control-plane instance, run `protokube doctor` or read the dns-controller's log";
 
 /** The usable addresses of a host: never none. */
@@ -12,11 +10,6 @@ export type Resolve = (host: string, signal: AbortSignal) => Promise<string[]>;
 
 /** Asks DNS directly, because getaddrinfo cannot be aborted and does not say what kind of answer it got. */
 export function createResolve(root: Root, dnsServer: string | undefined): Resolve {
-  try {
-    if (dnsServer) new Resolver().setServers([dnsServer]);
-  } catch {
-    throw usageError(`--dns-server: "${dnsServer}" is not an IP address with an optional port`);
-  }
   return async (host, signal) => {
     if (isIP(host)) return [host];
     const pinned = fromHostsFile((await root.readText("/etc/hosts")) ?? "", host);
@@ -40,9 +33,7 @@ function fromHostsFile(text: string, host: string): string[] {
 }
 
 async function query(host: string, dnsServer: string | undefined, signal: AbortSignal): Promise<string[]> {
-  // A new resolver has no cached NXDOMAIN, and sees a resolv.conf that DHCP wrote late.
-  const resolver = new Resolver({ timeout: QUERY_TIMEOUT_MS, tries: 1 });
-  if (dnsServer) resolver.setServers([dnsServer]);
+  const resolver = newResolver(dnsServer);
   const asked = Promise.allSettled([resolver.resolve4(host), resolver.resolve6(host)]);
   const answers = await untilAborted(asked, signal).finally(() => resolver.cancel());
   const addresses = answers.flatMap((answer) => (answer.status === "fulfilled" ? answer.value : []));

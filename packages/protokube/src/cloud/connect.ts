@@ -22,14 +22,15 @@ export async function connectCloud({ imds, egress, clock, env }: Links, signal: 
   ]);
   const credentials = new InstanceCredentials(imds, clock);
   const { route53, ec2 } = createAwsApi({ region, credentials, egress, clock });
-  const explain = explainer(partitionOf(region), async () =>
+  const principal = async (): Promise<string> =>
     env.AWS_ACCESS_KEY_ID && env.AWS_SECRET_ACCESS_KEY
       ? "the owner of AWS_ACCESS_KEY_ID"
-      : `role ${(await credentials.get(signal)).role}`,
-  );
+      : `role ${(await credentials.get(signal)).role}`;
+  const explain = explainer(partitionOf(region), principal);
   return {
     instanceId,
     addresses,
+    principal,
     async vpcId(signal) {
       const mac = await imds.required("meta-data/mac", signal);
       return imds.required(`meta-data/network/interfaces/macs/${mac}/vpc-id`, signal);

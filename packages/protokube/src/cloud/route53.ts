@@ -69,7 +69,8 @@ export function route53Records(route53: AwsApi["route53"], explain: Explain): Re
       const Changes = [...(swap.from ? [change("DELETE", swap, swap.from)] : []), change("CREATE", swap, swap.to)];
       const input = { HostedZoneId, ChangeBatch: { Comment: "protokube", Changes } };
       try {
-        await explain(route53("ChangeResourceRecordSets", input, signal), HostedZoneId);
+        const { ChangeInfo } = await explain(route53("ChangeResourceRecordSets", input, signal), HostedZoneId);
+        return ChangeInfo?.Id ?? incomplete("ChangeResourceRecordSets");
       } catch (error) {
         if (!(error instanceof AwsError) || error.awsCode !== "InvalidChangeBatch") throw error;
         throw new DaemonError("RECORD_CHANGED", `Route53 refused to swap ${swap.name}: ${error.message}`, {
@@ -77,6 +78,24 @@ export function route53Records(route53: AwsApi["route53"], explain: Explain): Re
           hint: "none if another instance wrote first, as the record is read again; if this lasts, check --zone",
         });
       }
+    },
+
+    async isInSync(Id, signal) {
+      try {
+        return (await explain(route53("GetChange", { Id }, signal))).ChangeInfo?.Status === "INSYNC";
+      } catch (error) {
+        if (error instanceof AwsError && error.awsCode === "NoSuchChange") return undefined;
+        throw error;
+      }
+    },
+
+    async tryChanging(HostedZoneId, name, signal) {
+      // IAM is consulted before the batch is read, and deleting one set twice is always refused.
+      const deletion = change("DELETE", { name, type: "A" }, { ttl: 1, values: ["192.0.2.0"] });
+      const input = { HostedZoneId, ChangeBatch: { Changes: [deletion, deletion] } };
+      await explain(route53("ChangeResourceRecordSets", input, signal), HostedZoneId).catch((error: unknown) => {
+        if (!(error instanceof AwsError && /^Invalid(ChangeBatch|Input)$/.test(error.awsCode ?? ""))) throw error;
+      });
     },
   };
 }
@@ -86,7 +105,11 @@ interface Change {
   ResourceRecordSet: { Name: string; Type: RecordType; TTL: number; ResourceRecords: { Value: string }[] };
 }
 
-function change(Action: Change["Action"], { name, type }: Swap, { ttl, values }: RecordSet): Change {
+function change(
+  Action: Change["Action"],
+  { name, type }: Pick<Swap, "name" | "type">,
+  { ttl, values }: RecordSet,
+): Change {
   const ResourceRecords = values.map((Value) => ({ Value }));
   return { Action, ResourceRecordSet: { Name: `${name}.`, Type: type, TTL: ttl, ResourceRecords } };
 }

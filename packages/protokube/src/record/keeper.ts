@@ -22,7 +22,20 @@ export interface KeeperContext {
   readonly resyncIntervalMs: number;
 }
 
+export interface AddressHealth {
+  readonly address: string;
+  readonly self: boolean;
+  readonly listed: boolean;
+  readonly answering: boolean;
+  /** EC2's last listing showed no running control-plane instance with it. */
+  readonly unknownToEc2: boolean;
+}
+
 export interface PassResult {
+  readonly zoneId: string;
+  /** When Route53 was last read, on the monotonic clock. */
+  readonly readAt: number;
+  readonly health: readonly AddressHealth[];
   /** The sets of this instance's families, as they stand after the pass. */
   readonly sets: readonly { readonly type: RecordType; readonly values: readonly string[] }[];
   /** Sets that are someone else's, and were left alone. */
@@ -87,6 +100,7 @@ export class RecordKeeper {
     const { census, censusFailure } = wanted ? await this.#takeCensus(signal) : {};
 
     const sets = [];
+    const health: AddressHealth[] = [];
     for (const { type, set, seen } of sightings) {
       const { memory, change } = decide(this.#memory[type], { ...seen, census }, now);
       this.#memory[type] = memory;
@@ -95,9 +109,15 @@ export class RecordKeeper {
         await write(zoneId, { name, type, from: set, to }, change.reasons, signal);
         lastRead.holdings = { ...lastRead.holdings, [type]: { kind: "plain", set: to } };
       }
-      sets.push({ type, values: change?.addresses ?? seen.listed });
+      const values = change?.addresses ?? seen.listed;
+      sets.push({ type, values });
+      for (const address of addressesToProbe(seen.self, values)) {
+        const [self, answering] = [address === seen.self, seen.answering.has(address)];
+        const unknownToEc2 = !self && memory.get(address)?.absentSince !== undefined;
+        health.push({ address, self, listed: values.includes(address), answering, unknownToEc2 });
+      }
     }
-    return { sets, conflicts, censusFailure };
+    return { zoneId, readAt: lastRead.at, health, sets, conflicts, censusFailure };
   }
 
   async #sight(
@@ -130,7 +150,7 @@ export class RecordKeeper {
   }
 }
 
-function conflict(name: string, type: RecordType, what: string): DaemonError {
+export function conflict(name: string, type: RecordType, what: string): DaemonError {
   return new DaemonError("RECORD_CONFLICT", `${name} holds ${what}, so its ${type} record is left alone`, {
     retryable: true,
     hint: "delete that record set if protokube should keep this name",

@@ -1,0 +1,174 @@
+import { Checkup, classify, DaemonError, errorCode, newResolver, type Runtime } from "@nodeboot/daemon";
+import { PLACEHOLDER_ADDRESSES } from "@nodeboot/kops";
+import { findCluster, runningAddresses } from "../cluster.ts";
+import type { Cloud, Effects, Holdings, Probe } from "../effects.ts";
+import { canonicalAddress } from "../names.ts";
+import { conflict } from "../record/keeper.ts";
+import { type Settings, type Target, targetsOf } from "../settings.ts";
+import { ZoneFinder } from "../zone/finder.ts";
+
+// Well-formed, and no change's: Route53 checks the permission before it looks for the id.
+const NO_SUCH_CHANGE = "C00000000000000000000";
+
+interface Examination {
+  readonly checkup: Checkup;
+  readonly cloud: Cloud;
+  readonly settings: Settings;
+  readonly probe: Probe;
+  readonly signal: AbortSignal;
+}
+
+/** Tries every permission and link, going on past a failure wherever it can. It changes nothing. */
+export async function runDoctor(settings: Settings, effects: Effects, runtime: Runtime): Promise<number> {
+  const { signal, clock, print } = runtime;
+  const checkup = new Checkup(signal);
+  const describe = ({ instanceId, addresses }: Cloud): string =>
+    `${instanceId} has ${addresses.map(({ address }) => address).join(" and ")}`;
+  const cloud = await checkup.check("IMDS", () => effects.connect(signal), describe);
+  if (
+    cloud &&
+    (await checkup.check("credentials", cloud.principal, (principal) => `calls are signed as ${principal}`))
+  ) {
+    const cluster = await checkCluster(checkup, cloud, settings, signal);
+    const quiet = { debug: () => {}, info: () => {}, warn: () => {}, error: () => {} };
+    const store = { ...effects.zoneCache, write: () => Promise.resolve() };
+    const zones = await ZoneFinder.open({ source: cloud, rule: settings.zone, store, clock, log: quiet });
+    if (settings.zone.id) checkup.skip("not needed with a zone id", "route53:ListHostedZones");
+    else
+      await checkup.check(
+        "route53:ListHostedZones",
+        () => cloud.zones.list(signal),
+        ({ length }) => `${length} zones`,
+      );
+    await checkup.check(
+      "route53:GetChange",
+      () => cloud.records.isInSync(NO_SUCH_CHANGE, signal),
+      () => "allowed",
+    );
+    for (const target of cluster ? targetsOf(cluster, settings) : []) {
+      const zoneId = await checkup.check(
+        "zone",
+        () => zones.find(target.name, signal),
+        (id) => `${target.name} is in ${id}`,
+      );
+      await checkName(target, zoneId, { checkup, cloud, settings, probe: effects.probe, signal });
+    }
+  }
+  print(checkup.render(settings.output));
+  return checkup.firstBroken ? 1 : 0;
+}
+
+async function checkCluster(
+  checkup: Checkup,
+  cloud: Cloud,
+  settings: Settings,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  let cluster = settings["cluster-id"];
+  const listing = async (): Promise<Set<string>> =>
+    runningAddresses(cloud, (cluster ??= await findCluster(cloud, signal)), signal);
+  await checkup.check(
+    "ec2:DescribeInstances",
+    listing,
+    (running) => `the control plane of ${cluster} has ${[...running].join(", ")}`,
+  );
+  return cluster;
+}
+
+async function checkName({ name, port }: Target, zoneId: string | undefined, exam: Examination): Promise<void> {
+  const { checkup, cloud, probe, signal } = exam;
+  const listed = zoneId === undefined ? undefined : await checkZone(name, zoneId, exam);
+  const own = cloud.addresses.map(({ address }) => address);
+  for (const address of new Set([...own, ...(listed ?? [])])) {
+    const answer = async (): Promise<void> => {
+      if (await probe(address, port, signal)) return;
+      throw new DaemonError("PORT_SILENT", `${address} does not answer on port ${port}`, {
+        retryable: true,
+        hint: own.includes(address)
+          ? "check the pod that serves this port here"
+          : "check that instance, and the security group between them",
+      });
+    };
+    await checkup.check(
+      "port",
+      answer,
+      () => `${address} answers on ${port}`,
+      own.includes(address) ? "failed" : "warning",
+    );
+  }
+  if (!listed) return;
+  const isListed = (): Promise<void> => {
+    const missing = own.filter((address) => !listed.includes(address));
+    if (missing.length === 0) return Promise.resolve();
+    const hint = "if this instance answers, see whether the daemon runs: `systemctl status protokube-dns`";
+    throw new DaemonError("RECORD_LACKS_SELF", `${name} does not hold ${missing.join(" or ")}`, {
+      retryable: true,
+      hint,
+    });
+  };
+  await checkup.check("record", isListed, () => `${name} holds this instance`);
+  if (listed.length > 0)
+    await checkup.check(
+      "DNS",
+      () => resolves(name, listed, exam.settings),
+      () => `${name} resolves to the record`,
+      "warning",
+    );
+}
+
+/** Returns the addresses in the record, where it can be read. */
+async function checkZone(
+  name: string,
+  zoneId: string,
+  { checkup, cloud, settings, signal }: Examination,
+): Promise<string[] | undefined> {
+  const attachment = async (): Promise<string> => {
+    const [vpcs, ours] = await Promise.all([cloud.zones.vpcsOf(zoneId, signal), cloud.vpcId(signal)]);
+    if (vpcs.length === 0 || vpcs.includes(ours)) return vpcs.length === 0 ? "public" : `private, attached to ${ours}`;
+    const hint = "associate the zone with the VPC, unless a Route 53 Profile or Resolver rule serves it there";
+    throw new DaemonError("ZONE_NOT_ATTACHED", `private zone ${zoneId} is not attached to ${ours}`, {
+      retryable: true,
+      hint,
+    });
+  };
+  await checkup.check(
+    "route53:GetHostedZone",
+    attachment,
+    (kind) => `${zoneId} is ${kind}`,
+    settings.zone.id ? "warning" : "failed",
+  );
+  const read = async (): Promise<string[]> => addressesIn(name, await cloud.records.read(zoneId, name, signal), cloud);
+  const listed = await checkup.check(
+    "route53:ListResourceRecordSets",
+    read,
+    (values) => `${name} holds ${values.join(", ") || "no address"}`,
+  );
+  await checkup.check(
+    "route53:ChangeResourceRecordSets",
+    () => cloud.records.tryChanging(zoneId, name, signal),
+    () => "allowed",
+  );
+  return listed;
+}
+
+function addressesIn(name: string, holdings: Holdings, { addresses }: Cloud): string[] {
+  return addresses.flatMap(({ type }) => {
+    const holding = holdings[type];
+    if (holding.kind === "foreign") throw conflict(name, type, holding.what);
+    const values = holding.kind === "plain" ? holding.set.values.map(canonicalAddress) : [];
+    return values.filter((address) => !PLACEHOLDER_ADDRESSES.includes(address));
+  });
+}
+
+async function resolves(name: string, listed: readonly string[], settings: Settings): Promise<void> {
+  const resolver = newResolver(settings["dns-server"]);
+  const failed = (error: unknown): string[] => [errorCode(error) ?? classify(error).message];
+  const answers = (
+    await Promise.all([resolver.resolve4(name).catch(failed), resolver.resolve6(name).catch(failed)])
+  ).flat();
+  if (answers.some((answer) => listed.includes(canonicalAddress(answer)))) return;
+  throw new DaemonError("DNS_DISAGREES", `the resolver answers ${[...new Set(answers)].join(", ")} for ${name}`, {
+    retryable: true,
+    hint: "a cached NXDOMAIN lasts up to 15 minutes; after that, check the zone's delegation and for a private zone that hides it",
+  });
+}

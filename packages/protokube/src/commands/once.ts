@@ -1,0 +1,62 @@
+import { classify, errorCode, type Runtime, sleep } from "@nodeboot/daemon";
+import { findCluster } from "../cluster.ts";
+import type { Effects } from "../effects.ts";
+import { createKeepers, describeSets } from "../keepers.ts";
+import type { PassResult, RecordKeeper } from "../record/keeper.ts";
+import type { Settings } from "../settings.ts";
+
+const RACES_TO_LOSE = 5;
+// Enough for the grace period of a silent address.
+const PASSES_TO_SETTLE = 5;
+
+/** Puts every name right, and prints its sets. Returns the exit status. */
+export async function runOnce(settings: Settings, effects: Effects, runtime: Runtime): Promise<number> {
+  const { log, print, signal } = runtime;
+  const cloud = await effects.connect(signal);
+  const cluster = settings["cluster-id"] ?? (await findCluster(cloud, signal));
+  const keepers = await createKeepers(cluster, cloud, settings, effects, runtime);
+  let status = 0;
+  for (const keeper of keepers) {
+    const { name } = keeper.target;
+    try {
+      const result = await settle(keeper, settings["dns-update-interval"], runtime);
+      for (const line of describeSets(name, result)) print(settings.dryrun ? `would keep ${line}` : line);
+      for (const conflict of result.conflicts) log.error(conflict);
+      if (result.censusFailure) log.warn(result.censusFailure);
+      if (result.conflicts.length > 0) status = 1;
+    } catch (error) {
+      signal.throwIfAborted();
+      const failure = classify(error).within(`cannot keep ${name}`);
+      if (!failure.retryable) throw failure;
+      log.error(failure);
+      status = 1;
+    }
+  }
+  return status;
+}
+
+/** Taking an address out needs several observations, so this waits while one is on its way out. */
+async function settle(keeper: RecordKeeper, intervalMs: number, runtime: Runtime): Promise<PassResult> {
+  for (let passes = 1; ; passes++) {
+    const result = await passDespiteRaces(keeper, runtime);
+    const listed = result.health.filter((entry) => entry.listed);
+    const anyAnswers = listed.some(({ answering }) => answering);
+    const leaving = listed.find(
+      ({ self, answering, unknownToEc2 }) => !answering && (self ? anyAnswers : unknownToEc2),
+    );
+    if (!leaving || passes === PASSES_TO_SETTLE) return result;
+    if (passes === 1) runtime.log.info(`${leaving.address} does not answer; waiting to see whether that lasts`);
+    await sleep(runtime.clock, intervalMs, runtime.signal);
+  }
+}
+
+/** Losing a swap to another instance is no fault, so it does not end the run. */
+async function passDespiteRaces(keeper: RecordKeeper, { clock, signal }: Runtime): Promise<PassResult> {
+  for (let lost = 0; ; lost++) {
+    try {
+      return await keeper.pass(clock.monotonic(), signal);
+    } catch (error) {
+      if (errorCode(error) !== "RECORD_CHANGED" || lost === RACES_TO_LOSE) throw error;
+    }
+  }
+}

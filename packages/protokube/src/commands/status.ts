@@ -1,0 +1,54 @@
+import { DaemonError, describeProblem, formatDuration, type Runtime } from "@nodeboot/daemon";
+import type { Effects } from "../effects.ts";
+import type { Settings } from "../settings.ts";
+import { readStatus, type RecordStatus } from "../status/format.ts";
+
+/** Shows what the daemon last saw, without calling AWS. Exits 1 unless it is running and keeping every name. */
+export async function showStatus(
+  { output }: Settings,
+  { statusFile }: Effects,
+  { clock, print }: Runtime,
+): Promise<number> {
+  const status = await readStatus(statusFile);
+  if (!status) {
+    throw new DaemonError("STATUS_MISSING", `${statusFile.path} holds no status`, {
+      retryable: true,
+      hint: "see whether the daemon has run (`systemctl status protokube-dns`), and check --state-dir",
+    });
+  }
+  const now = clock.now();
+  const { cluster, problem, records } = status;
+  const running = now < status.freshUntil;
+  const healthy = running && !problem && records.every((record) => !record.problem && record.syncedAt !== undefined);
+  if (output === "json") {
+    const shown = records.map(({ syncedAt, ...record }) => ({
+      ...record,
+      lastGoodSync: syncedAt === undefined ? null : new Date(syncedAt).toISOString(),
+      lastGoodSyncAgeSeconds: syncedAt === undefined ? null : Math.floor((now - syncedAt) / 1000),
+    }));
+    print(JSON.stringify({ healthy, running, cluster, problem, records: shown }, null, 2));
+  } else {
+    print(`protokube is ${running ? "running" : "not running; this is what it last saw"}`);
+    if (problem) print(`problem: ${describeProblem(problem)}`);
+    for (const record of records) print(`\n${describeRecord(record, now)}`);
+  }
+  return healthy ? 0 : 1;
+}
+
+function describeRecord({ name, zoneId, values, peers, syncedAt, problem }: RecordStatus, now: number): string {
+  const lines = [
+    `zone            ${zoneId ?? "not found yet"}`,
+    `values          ${values.join(", ") || "none"}`,
+    `last good sync  ${syncedAt === undefined ? "never" : `${formatDuration(now - syncedAt)} ago`}`,
+    ...peers.map(({ address, self, listed, answering, unknownToEc2 }) => {
+      const notes = [
+        answering ? "answers" : "does not answer",
+        !listed && "not listed",
+        unknownToEc2 && "unknown to EC2",
+      ];
+      return `${self ? "this instance " : "peer          "}  ${address} ${notes.filter(Boolean).join(", ")}`;
+    }),
+    ...(problem ? [`problem         ${describeProblem(problem)}`] : []),
+  ];
+  return [name, ...lines].join("\n  ");
+}

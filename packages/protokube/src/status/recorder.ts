@@ -1,0 +1,95 @@
+import { errorMessage, type Problem, redact, type Runtime } from "@nodeboot/daemon";
+import type { StoredText } from "../effects.ts";
+import type { PassResult } from "../record/keeper.ts";
+import type { Settings } from "../settings.ts";
+import { readStatus, type RecordStatus, type Status } from "./format.ts";
+
+const REWRITE_EVERY_MS = 30_000;
+// The longest wait between retries, and then the longest pass.
+const SLACK_MS = 90_000;
+
+/** Keeps the file that `protokube status` reads. No fault in it may hold up the record. */
+export class StatusRecorder {
+  readonly #file: StoredText;
+  readonly #runtime: Runtime;
+  readonly #freshForMs: number;
+  #view: Omit<Status, "version" | "freshUntil">;
+  #written = { view: "", at: -Infinity };
+  #writing = Promise.resolve();
+
+  /** Starts from the last run's file, so that the age of the last good sync outlives a restart. */
+  static async open(file: StoredText, settings: Settings, runtime: Runtime): Promise<StatusRecorder> {
+    const earlier = await readStatus(file).catch(() => undefined);
+    return new StatusRecorder(file, settings, runtime, earlier?.records ?? []);
+  }
+
+  private constructor(file: StoredText, settings: Settings, runtime: Runtime, records: RecordStatus[]) {
+    this.#file = file;
+    this.#runtime = runtime;
+    this.#freshForMs = REWRITE_EVERY_MS + settings["dns-update-interval"] + SLACK_MS;
+    this.#view = { records };
+  }
+
+  cannotStart(problem: Problem): void {
+    this.#view.problem = plain(problem);
+    this.#save();
+  }
+
+  started(cluster: string, names: readonly string[]): void {
+    const { records } = this.#view;
+    this.#view = {
+      cluster,
+      records: names.map((name) => records.find((old) => old.name === name) ?? { name, values: [], peers: [] }),
+    };
+  }
+
+  passed(name: string, { zoneId, sets, health, readAt, conflicts, censusFailure }: PassResult): void {
+    const { clock } = this.#runtime;
+    const problem = conflicts[0] ?? censusFailure;
+    const syncedAt = Math.floor((clock.now() - clock.monotonic() + readAt) / 1000) * 1000;
+    const values = sets.flatMap((set) => set.values);
+    this.#update(name, {
+      zoneId,
+      values,
+      peers: [...health],
+      problem: problem && plain(problem),
+      ...(conflicts.length === 0 && { syncedAt }),
+    });
+  }
+
+  failed(name: string, problem: Problem): void {
+    this.#update(name, { problem: plain(problem) });
+  }
+
+  async stopped(): Promise<void> {
+    this.#write(0);
+    await this.#writing;
+  }
+
+  #update(name: string, change: Partial<RecordStatus>): void {
+    this.#view.records = this.#view.records.map((record) => (record.name === name ? { ...record, ...change } : record));
+    this.#save();
+  }
+
+  #save(): void {
+    const { clock } = this.#runtime;
+    const view = JSON.stringify(this.#view);
+    if (view === this.#written.view && clock.monotonic() - this.#written.at < REWRITE_EVERY_MS) return;
+    this.#written = { view, at: clock.monotonic() };
+    this.#write(clock.now() + this.#freshForMs);
+  }
+
+  #write(freshUntil: number): void {
+    const text = JSON.stringify({ version: 1, freshUntil, ...this.#view } satisfies Status);
+    this.#writing = this.#writing
+      .then(() => this.#file.write(text))
+      .catch((error: unknown) => {
+        const message = `cannot write ${this.#file.path}: ${errorMessage(error)}`;
+        this.#runtime.log.warn({ code: "STATUS_UNWRITABLE", message, hint: "only the status command is affected" });
+      });
+  }
+}
+
+function plain({ code, message, hint }: Problem): Problem {
+  return { code, message: redact(message), hint };
+}
