@@ -23,11 +23,25 @@ export class FakeSystem {
   takeChanges(): string[] {
     return this.commands
       .splice(0)
-      .filter((line) => !/^(systemctl show|dpkg-query|rpm --query|modprobe|blkid|findmnt)|images (list|ls)/.test(line));
+      .filter(
+        (line) =>
+          !/^(systemctl show|dpkg-query|rpm --query|modprobe|systemctl list-units|blkid|findmnt|blockdev|wipefs)|^ctr .* version$/.test(
+            line,
+          ),
+      );
   }
 
   #usual([program, verb, ...rest]: readonly string[]): Answer {
     const operands = rest.filter((word) => !word.startsWith("-") && !word.includes("::"));
+    if (verb === "list-units") {
+      const pattern = new RegExp(`^${rest.at(-1).replaceAll(".", "\\.").replace("*", ".*")}$`);
+      return {
+        stdout: [...this.units.keys()]
+          .filter((name) => pattern.test(name))
+          .map((name) => `${name} loaded\n`)
+          .join(""),
+      };
+    }
     if (program === "systemctl") return this.#systemctl(verb, operands.at(-1));
     if (program === "dpkg-query")
       return { stdout: [...this.packages].map((name) => `ii \t${name}\tamd64\t1.0\t\n`).join("") };

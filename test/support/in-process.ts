@@ -6,6 +6,7 @@ import { createResolve } from "../../packages/nodeup/src/controller/resolve.ts";
 import { Root } from "../../packages/nodeup/src/host/root.ts";
 import { readBootConfig } from "../../packages/nodeup/src/join/config-files.ts";
 import { converge } from "../../packages/nodeup/src/join/converge.ts";
+import { finishTransition } from "../../packages/nodeup/src/join/lifecycle.ts";
 import { KeyPool } from "../../packages/nodeup/src/pki/keys.ts";
 import { FakeSystem } from "./fake-system.ts";
 
@@ -31,13 +32,14 @@ export function inProcess(sandbox: Sandbox, worker: Worker) {
   const run = async (signal = new AbortController().signal) => {
     process.env.AWS_ENDPOINT_URL = sandbox.aws.url;
     const executor = { ...world, observer, timeoutMs: 30_000 };
-    return converge(await readBootConfig(worker.conf, log), cache, {
+    const converged = await converge(await readBootConfig(worker.conf, log), cache, {
       world,
       executor,
       arch: "amd64",
       keys: new KeyPool(),
       signal,
     });
+    if (converged.transition) await finishTransition(converged.transition, world, executor, signal);
   };
   return { system, log, world, run };
 }

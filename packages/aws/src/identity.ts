@@ -6,13 +6,22 @@ export interface InstanceIdentity {
   readonly region: string;
   readonly availabilityZone: string;
   readonly accountId: string;
+  /** An IPv6-only instance has none. */
+  readonly privateIp?: string | undefined;
 }
 
 export async function readIdentity(imds: Imds, signal: AbortSignal): Promise<InstanceIdentity> {
-  const { instanceId, instanceType, region, availabilityZone, accountId } = await imds.document(
+  const { instanceId, instanceType, region, availabilityZone, accountId, privateIp } = await imds.document(
     "dynamic/instance-identity/document",
     ["instanceId", "instanceType", "region", "availabilityZone", "accountId"],
     signal,
   );
-  return { instanceId, instanceType, region, availabilityZone, accountId };
+  return {
+    instanceId,
+    instanceType,
+    region,
+    availabilityZone,
+    accountId,
+    privateIp: typeof privateIp === "string" ? privateIp : undefined,
+  };
 }

@@ -28,7 +28,9 @@ export async function readArchive(
         if (name.startsWith("/") || name.split("/").includes(".."))
           abort(unusable(what, `member "${name}" leaves its directory`));
         if (signal.aborted) return;
-        const visiting = /^(Old|Contiguous)?File$/.test(entry.type) ? visit(name, (current = entry)) : undefined;
+        const visiting = /^(Old|Contiguous)?File$/.test(entry.type)
+          ? visit(name, contentOf((current = entry), signal))
+          : undefined;
         if (visiting) visits.push(visiting.catch(abort));
         else entry.resume();
       };
@@ -45,6 +47,12 @@ export async function readArchive(
     if (current && !current.emittedEnd) current.destroy();
     await Promise.all(visits);
   }
+}
+
+/** An entry that was destroyed before its reader began would never end. */
+async function* contentOf(entry: ReadEntry, signal: AbortSignal): AsyncIterable<Buffer> {
+  signal.throwIfAborted();
+  yield* entry;
 }
 
 /** The archive matched its hash, so another download would be the same. */

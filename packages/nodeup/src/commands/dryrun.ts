@@ -1,29 +1,62 @@
 import type { Runtime } from "@nodeboot/daemon";
+import { runJob } from "../executor/executor.ts";
 import { checkGraph } from "../executor/graph.ts";
-import { pathsOf } from "../host/apply.ts";
+import { graphOf } from "../host/apply.ts";
+import { type Change, previewTasks } from "../host/preview.ts";
 import { readBootConfig } from "../join/config-files.ts";
+import { WARM_POOL_HOOK } from "../join/lifecycle.ts";
 import { prepare } from "../join/prepare.ts";
 import type { World } from "../join/world.ts";
 import { DEFAULT_CONF, type Options } from "../options.ts";
 import { KeyPool } from "../pki/keys.ts";
+import type { Task } from "../plan/task.ts";
 
+/** Asks the controller for the config, and for nothing else. */
 export async function dryRun(options: Options, world: World, { print, signal }: Runtime): Promise<void> {
   const observer = { started: () => {}, finished: () => {}, failed: () => {} };
   const executor = { ...world, observer, timeoutMs: options["task-timeout"] };
   const boot = await readBootConfig(options.conf ?? (await world.root.locate(DEFAULT_CONF)), world.log);
   const { planned } = await prepare(boot, { world, executor, arch: options.arch, keys: new KeyPool(), signal }, false);
-  const tasks = planned?.plan.tasks ?? [];
-  checkGraph(tasks.map((task) => ({ ...task, writes: pathsOf(task) })));
-  if (options.output === "text") return print(tasks.map(({ id }) => id).join("\n"));
+  if (!planned) {
+    const adopted = "The node is Ready, so the controller serves it no config. It would be left as it is.";
+    return print(options.output === "json" ? asJson([], [], [adopted]) : adopted);
+  }
+  const { plan, certificates, config } = planned;
+  checkGraph(await graphOf(plan.tasks, world.root));
+  const changes = await runJob(
+    { id: "Preview", after: [], run: ({ signal }) => previewTasks(plan.tasks, { ...world, certificates, signal }) },
+    executor,
+    signal,
+  );
+  const notes = [
+    ...plan.notes,
+    ...(config.EnableLifecycleHook
+      ? [`lifecycle hook ${WARM_POOL_HOOK} is completed at the end, if it is waiting`]
+      : []),
+  ];
+  print(options.output === "json" ? asJson(plan.tasks, changes, notes) : asText(plan.tasks, changes, notes));
+}
+
+function asJson(tasks: readonly Task[], changes: readonly Change[], notes: readonly string[]): string {
   const units = tasks.flatMap((task) =>
     task.kind === "unit" ? [[task.name, { enabled: task.enabled, running: task.running }] as const] : [],
   );
   const packages = tasks.flatMap((task) => (task.kind === "packages" ? task.names : []));
-  print(
-    JSON.stringify(
-      { units: Object.fromEntries(units), packages, tasks: tasks.map(({ id, kind, after }) => ({ id, kind, after })) },
-      null,
-      2,
+  const graph = tasks.map(({ id, kind, after }) => ({ id, kind, after }));
+  return JSON.stringify({ units: Object.fromEntries(units), packages, changes, notes, tasks: graph }, null, 2);
+}
+
+function asText(tasks: readonly Task[], changes: readonly Change[], notes: readonly string[]): string {
+  const [made, skipped] = [changes.filter((change) => !change.skipped), changes.filter((change) => change.skipped)];
+  const section = (title: string, lines: readonly string[]): string[] =>
+    lines.length > 0 ? [`\n${title}`, ...lines.map((line) => `  ${line}`)] : [];
+  return [
+    ...made.map(({ summary, diff }) => (diff ? `${summary}\n${diff.replace(/^/gm, "    ")}` : summary)),
+    ...section(
+      "Skipped under --root:",
+      skipped.map(({ summary }) => summary),
     ),
-  );
+    ...section("Notes:", notes),
+    `\n${made.length} of ${tasks.length} tasks would change this machine.`,
+  ].join("\n");
 }

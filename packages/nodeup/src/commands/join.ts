@@ -3,6 +3,7 @@ import { AssetCache } from "../assets/cache.ts";
 import type { Observer } from "../executor/executor.ts";
 import { POLL_MS } from "../executor/retry-policy.ts";
 import { readBootConfig } from "../join/config-files.ts";
+import { finishTransition } from "../join/lifecycle.ts";
 import { converge } from "../join/converge.ts";
 import type { World } from "../join/world.ts";
 import { DEFAULT_CONF, type Options } from "../options.ts";
@@ -29,11 +30,12 @@ export async function join(
   for (let retriesLeft = options.retries; ; retriesLeft--) {
     try {
       const boot = await readBootConfig(options.conf ?? (await root.locate(DEFAULT_CONF)), log);
-      const summary = await withLock(root, log, signal, () =>
+      const { summary, transition } = await withLock(root, log, signal, () =>
         converge(boot, cache, { world, executor, arch: options.arch, keys, signal }),
       );
       log.info(summary);
       notifier.ready(summary);
+      if (transition) await finishTransition(transition, world, executor, signal);
       return;
     } catch (error) {
       signal.throwIfAborted();

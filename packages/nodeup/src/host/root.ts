@@ -1,4 +1,4 @@
-import { readFile, readlink } from "node:fs/promises";
+import { readFile, readlink, stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { DaemonError, errorCode, unlessMissing } from "@nodeboot/daemon";
 
@@ -38,6 +38,10 @@ export class Root {
   async locateEntry(path: string): Promise<string> {
     const clean = resolve("/", path);
     return join(await this.locate(dirname(clean)), basename(clean));
+  }
+
+  async exists(path: string): Promise<boolean> {
+    return (await unlessMissing(stat(await this.locate(path)))) !== undefined;
   }
 
   async read(path: string): Promise<Buffer | undefined> {

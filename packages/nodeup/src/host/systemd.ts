@@ -30,6 +30,12 @@ export class Systemd {
     return Object.fromEntries(text.split("\n").map((line) => line.split("=", 2))) as UnitState;
   }
 
+  /** The loaded units whose names match a pattern. */
+  async matching(pattern: string, signal: AbortSignal): Promise<string[]> {
+    const listing = await this.run(["list-units", "--all", "--plain", "--no-legend", "--", pattern], signal);
+    return listing.match(/^\S+/gm) ?? [];
+  }
+
   /** Reloads are slow, so all who ask during one share the next. */
   reload(signal: AbortSignal): Promise<unknown> {
     const start = (): Promise<unknown> => {

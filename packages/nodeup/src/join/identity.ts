@@ -16,8 +16,9 @@ function nodeNameIn({ certificate }: Credential): string {
   }
 }
 
-function namesThisInstance(nodeName: string, { instanceId }: InstanceIdentity): boolean {
-  return nodeName === instanceId;
+/** A node is named after the instance's id or after its address, with or without a domain. */
+function namesThisInstance(nodeName: string, { instanceId, privateIp }: InstanceIdentity): boolean {
+  return [instanceId, `ip-${privateIp?.replaceAll(".", "-")}`].includes(nodeName.replace(/\..*/, ""));
 }
 
 /** Whether kubelet can log in as this instance with what is on disk, whichever nodeup put it there. */
@@ -44,7 +45,10 @@ export async function previousOwner(
   if (state) return state.instanceId === identity.instanceId ? undefined : state.instanceId;
   const credential = await readKubeletCredential(root);
   const nodeName = credential && nodeNameIn(credential);
-  return nodeName && !namesThisInstance(nodeName, identity) ? nodeName : undefined;
+  // A name of any other form says nothing about whose it is.
+  return nodeName && /^(i-[\da-f]+|ip(-\d+){4})(\.|$)/.test(nodeName) && !namesThisInstance(nodeName, identity)
+    ? nodeName
+    : undefined;
 }
 
 /** Stops a kubelet that would pose as the other instance, and takes away its means to do so after a reboot. */

@@ -1,4 +1,4 @@
-import { type InstanceIdentity, readIdentity } from "@nodeboot/aws";
+import { type AwsApi, createAwsApi, type InstanceIdentity, readIdentity } from "@nodeboot/aws";
 import type { NodeupConfig } from "@nodeboot/kops";
 import { configHash } from "../controller/protocol.ts";
 import { type Attempt, type ExecutorSettings, runJob } from "../executor/executor.ts";
@@ -11,6 +11,7 @@ import { CertificateStore } from "./certificate-store.ts";
 import { readNodeupConfig, type WorkerBoot } from "./config-files.ts";
 import { ALREADY_READY, ControllerSession } from "./controller-session.ts";
 import { discardIdentity, previousOwner } from "./identity.ts";
+import { describeInstanceType, type InstanceTypeInfo } from "./instance-type.ts";
 import type { World } from "./world.ts";
 
 export interface Run {
@@ -23,6 +24,7 @@ export interface Run {
 
 export interface Prepared {
   readonly identity: InstanceIdentity;
+  readonly aws: AwsApi;
   /** Absent for a Ready node whose config the controller will not serve and that we have not saved. */
   readonly planned?: Planned;
 }
@@ -50,6 +52,7 @@ export async function prepare(boot: WorkerBoot, run: Run, mayDiscard: boolean): 
   };
 
   const identity = await step("InstanceIdentity", (attempt) => readIdentity(imds, attempt.signal));
+  const aws = createAwsApi({ ...world, region: identity.region });
   const stored = await loadNodeState(root, log);
   const owner = await previousOwner(root, stored, identity);
   if (owner && mayDiscard) await step("ForeignIdentity", (attempt) => discardIdentity(owner, world, attempt.signal));
@@ -58,20 +61,30 @@ export async function prepare(boot: WorkerBoot, run: Run, mayDiscard: boolean): 
   const controller = new ControllerSession(boot, identity, world);
   const served =
     saved?.config ?? (await step("NodeConfig", (attempt) => controller.fetchConfig(attempt), BOOTSTRAP_TASK));
-  if (served === ALREADY_READY) return { identity };
+  if (served === ALREADY_READY) return { identity, aws };
   log.info(saved ? "using the saved config" : "received the config from kops-controller, and its hash matches");
 
   const config = readNodeupConfig(served.text, log);
-  const facts = await step(FACTS_TASK, (attempt) =>
-    gatherFacts({ boot, config, identity, imds, root, arch }, attempt.signal),
-  );
+  // A stopped instance can be given another type.
+  let instanceType = saved?.instanceType?.name === identity.instanceType ? saved.instanceType : undefined;
+  const facts = await step(FACTS_TASK, ({ signal }) => {
+    const describe = async (): Promise<InstanceTypeInfo> =>
+      (instanceType ??= await describeInstanceType(aws.ec2, identity.instanceType, signal));
+    return gatherFacts({ boot, config, identity, imds, root, arch, describeInstanceType: describe }, signal);
+  });
   const secrets = Object.fromEntries(
     Object.entries(served.secrets).map(([name, value]) => [name, Buffer.from(value, "base64")]),
   );
   const plan = buildPlan({ boot, config, secrets, facts });
 
-  const state = saved ?? { instanceId: identity.instanceId, config: served, credentials: {} };
+  const state = {
+    instanceId: identity.instanceId,
+    config: served,
+    credentials: saved?.credentials ?? {},
+    instanceType,
+  };
+  const stateIsSaved = saved !== undefined && saved.instanceType === instanceType;
   const requests = plan.tasks.flatMap((task) => (task.kind === "certificates" ? task.requests : []));
   const certificates = new CertificateStore({ root, controller, keys, nodeName: facts.nodeName, requests }, state);
-  return { identity, planned: { config, facts, plan, state, stateIsSaved: saved !== undefined, certificates } };
+  return { identity, aws, planned: { config, facts, plan, state, stateIsSaved, certificates } };
 }

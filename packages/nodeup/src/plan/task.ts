@@ -99,12 +99,59 @@ export interface ModuleTask {
  */
 export interface UnitTask {
   readonly kind: "unit";
-  /** With its suffix. */
+  /** With its suffix. `name@*.service` stands for every instance of a template, and can only be turned off. */
   readonly name: string;
   readonly enabled?: boolean;
   readonly running?: boolean;
   /** For a unit that does its work and ends: it starts once a boot, and is not restarted for being inactive. */
   readonly oncePerBoot?: boolean;
+}
+
+/** Runs, without a shell, when a task in `triggers` has changed something. */
+export interface CommandTask {
+  readonly kind: "command";
+  readonly argv: readonly [string, ...string[]];
+  /** A failure is a warning. */
+  readonly optional?: boolean;
+}
+
+/** Keeps these names in kOps's block of a hosts file, and leaves the rest of the file as it is. */
+export interface HostsTask {
+  readonly kind: "hosts";
+  readonly path: string;
+  readonly records: Readonly<Record<string, readonly string[]>>;
+}
+
+/**
+ * Formats the device if it is certainly blank, ties the mount unit to the file system's UUID, and waits until it is
+ * mounted. The unit's file is a FileTask that this comes after.
+ */
+export interface VolumeTask {
+  readonly kind: "volume";
+  readonly device: string;
+  readonly mountPoint: string;
+  readonly unit: string;
+  readonly filesystem: string;
+  /** For mkfs, before the device. */
+  readonly formatOptions: readonly string[];
+}
+
+/** Only fills the cache, so that an image downloads while containerd is still being set up. */
+export interface DownloadTask {
+  readonly kind: "download";
+  readonly source: AssetSource;
+}
+
+/** Puts an image into containerd once a boot, from an archive or a registry. It waits until containerd answers. */
+export type ImageTask = {
+  readonly kind: "image";
+  /** containerd's socket, where that is not the default. */
+  readonly address?: string | undefined;
+} & ({ readonly source: AssetSource } | { readonly reference: string });
+
+/** Has EC2 give the primary interface an IPv6 prefix, unless it has one. */
+export interface PrefixTask {
+  readonly kind: "ipv6-prefix";
 }
 
 export type Action =
@@ -117,7 +164,13 @@ export type Action =
   | PackagesTask
   | SysctlTask
   | ModuleTask
-  | UnitTask;
+  | UnitTask
+  | CommandTask
+  | HostsTask
+  | VolumeTask
+  | DownloadTask
+  | ImageTask
+  | PrefixTask;
 
 export interface TaskEdges {
   readonly id: TaskId;

@@ -35,6 +35,11 @@ export class Markers {
     await rm(await this.#path(name), { force: true });
   }
 
+  async clearAll(): Promise<void> {
+    this.#setting.clear();
+    await rm(await this.#root.locate(this.#directory), { force: true, recursive: true });
+  }
+
   async #create(name: string): Promise<void> {
     const path = await this.#path(name);
     const created = await mkdir(dirname(path), { recursive: true, mode: 0o755 });

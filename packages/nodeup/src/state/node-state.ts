@@ -3,6 +3,7 @@ import { DaemonError, type Log, parseJson, writeFileAtomic } from "@nodeboot/dae
 import * as z from "zod/mini";
 import type { ServedConfig } from "../controller/protocol.ts";
 import type { Root } from "../host/root.ts";
+import type { InstanceTypeInfo } from "../join/instance-type.ts";
 import type { Credential } from "../pki/certificates.ts";
 import { STATE_DIRECTORY } from "./paths.ts";
 
@@ -14,6 +15,8 @@ export interface NodeState {
   readonly instanceId: string;
   readonly config: ServedConfig;
   readonly credentials: Readonly<Record<string, Credential>>;
+  /** What EC2 said, where the plan needed it. */
+  readonly instanceType?: InstanceTypeInfo | undefined;
 }
 
 const Stored = z.object({
@@ -21,6 +24,14 @@ const Stored = z.object({
   instanceId: z.string(),
   config: z.object({ text: z.string(), secrets: z.record(z.string(), z.string()) }),
   credentials: z.record(z.string(), z.object({ certificate: z.string(), key: z.string() })),
+  instanceType: z.optional(
+    z.object({
+      name: z.string(),
+      interfaces: z.number(),
+      addressesPerInterface: z.number(),
+      gpuMakers: z.array(z.string()),
+    }),
+  ),
 });
 
 export async function loadNodeState(root: Root, log: Log): Promise<NodeState | undefined> {

@@ -1,3 +1,4 @@
+import type { AwsApi, Imds } from "@nodeboot/aws";
 import type { Log } from "@nodeboot/daemon";
 import type { AssetCache } from "../../assets/cache.ts";
 import type { Attempt } from "../../executor/executor.ts";
@@ -23,4 +24,6 @@ export interface FileContext extends Attempt {
 export interface SystemContext extends FileContext {
   readonly exec: Exec;
   readonly systemd: Systemd;
+  readonly imds: Imds;
+  readonly aws: AwsApi;
 }

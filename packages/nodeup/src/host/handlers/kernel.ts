@@ -18,7 +18,7 @@ export async function applySysctl({ exec, signal, triggered, log }: SystemContex
 }
 
 export async function applyModule({ name }: ModuleTask, { exec, root, signal, log }: SystemContext): Promise<Outcome> {
-  if ((await root.read(`/sys/module/${name}/initstate`)) !== undefined) return "unchanged";
+  if (await root.exists(`/sys/module/${name}`)) return "unchanged";
   const argv = ["modprobe", name] as const;
   const failure = await exec(argv, { signal }).then(
     (result) => (result.status === 0 ? undefined : commandFailure(argv, result)),

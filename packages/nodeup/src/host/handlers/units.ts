@@ -1,39 +1,67 @@
 import type { UnitTask } from "../../plan/task.ts";
 import { Markers } from "../../state/markers.ts";
 import { RUN_DIRECTORY } from "../../state/paths.ts";
+import type { Root } from "../root.ts";
 import { isRunning } from "../systemd.ts";
 import type { Outcome, SystemContext } from "./handler.ts";
 
-export async function applyUnit(
-  task: UnitTask,
-  { systemd, root, signal, triggered, log }: SystemContext,
-): Promise<Outcome> {
+export interface UnitSteps {
+  readonly name: string;
+  readonly toggle: "enable" | "disable" | undefined;
+  readonly job: "start" | "restart" | "stop" | undefined;
+  readonly reload: boolean;
+}
+
+type Surveyor = Pick<SystemContext, "systemd" | "root" | "signal" | "triggered">;
+
+/** systemd forgets an inactive unit that nothing refers to, so we remember too. */
+function startedThisBoot(root: Root): Markers {
+  return new Markers(root, `${RUN_DIRECTORY}/started.v1`);
+}
+
+/** What would have to be done, for each unit that the task names. It only reads. */
+export async function surveyUnits(task: UnitTask, context: Surveyor): Promise<UnitSteps[]> {
+  const names = task.name.includes("*") ? await context.systemd.matching(task.name, context.signal) : [task.name];
+  return Promise.all(names.map((name) => survey({ ...task, name }, context)));
+}
+
+async function survey(task: UnitTask, { systemd, root, signal, triggered }: Surveyor): Promise<UnitSteps> {
   const { name, enabled, running } = task;
   const state = await systemd.show(name, signal);
-  const wanted = enabled === true || running === true;
-  if (state.LoadState === "not-found" && !wanted) return "unchanged";
+  const unknown = state.LoadState === "not-found";
+  if (unknown && !enabled && !running) return { name, toggle: undefined, job: undefined, reload: false };
 
-  const isEnabled = state.UnitFileState === "enabled";
+  let toggle: UnitSteps["toggle"];
   // Static, indirect and alias units have nothing to enable.
-  const toggle = enabled
-    ? !isEnabled && !/^(static|indirect|alias|generated)$/.test(state.UnitFileState) && "enable"
-    : enabled === false && isEnabled && "disable";
-  if (toggle) await systemd.run([toggle, "--no-reload", "--", name], signal);
-  if (toggle || triggered || state.NeedDaemonReload === "yes" || state.LoadState === "not-found")
-    await systemd.reload(signal);
+  if (enabled && !/^(enabled|static|indirect|alias|generated)$/.test(state.UnitFileState)) toggle = "enable";
+  if (enabled === false && state.UnitFileState === "enabled") toggle = "disable";
 
-  // systemd forgets an inactive unit that nothing refers to, so we remember too.
-  const startedThisBoot = new Markers(root, `${RUN_DIRECTORY}/started.v1`);
   const hasRun = async (): Promise<boolean> =>
-    Number(state.InactiveExitTimestampMonotonic) > 0 || startedThisBoot.has(name);
-  let job: "start" | "restart" | "stop" | undefined;
+    Number(state.InactiveExitTimestampMonotonic) > 0 || startedThisBoot(root).has(name);
+  let job: UnitSteps["job"];
   if (running === false) job = isRunning(state) ? "stop" : undefined;
   else if (triggered && (running || isRunning(state))) job = "restart";
   else if (running && !isRunning(state) && !(task.oncePerBoot && (await hasRun()))) job = "start";
 
-  if (job) await systemd.queue(job, name, signal);
-  if (job && task.oncePerBoot) await startedThisBoot.set(name);
-  if (!toggle && !job) return "unchanged";
-  log.info(`${name}: ${[toggle, job].filter(Boolean).join(" and ")}`);
-  return "changed";
+  return {
+    name,
+    toggle,
+    job,
+    reload: toggle !== undefined || triggered || unknown || state.NeedDaemonReload === "yes",
+  };
+}
+
+export async function applyUnit(task: UnitTask, context: SystemContext): Promise<Outcome> {
+  const { systemd, root, signal, log } = context;
+  let outcome: Outcome = "unchanged";
+  for (const { name, toggle, job, reload } of await surveyUnits(task, context)) {
+    if (toggle) await systemd.run([toggle, "--no-reload", "--", name], signal);
+    if (reload) await systemd.reload(signal);
+    if (job) await systemd.queue(job, name, signal);
+    if (job && task.oncePerBoot) await startedThisBoot(root).set(name);
+    if (!toggle && !job) continue;
+    log.info(`${name}: ${[toggle, job].filter(Boolean).join(" and ")}`);
+    outcome = "changed";
+  }
+  return outcome;
 }
