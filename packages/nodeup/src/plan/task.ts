@@ -41,6 +41,13 @@ export interface DirectoryTask {
   readonly mode: number;
 }
 
+/** A symbolic link, made under --root too. Whatever is already at `path` is left as it is. */
+export interface SymlinkTask {
+  readonly kind: "symlink";
+  readonly path: string;
+  readonly target: string;
+}
+
 /** Asks kops-controller for certificates. Its id is BOOTSTRAP_TASK. */
 export interface CertificatesTask {
   readonly kind: "certificates";
@@ -154,9 +161,15 @@ export interface PrefixTask {
   readonly kind: "ipv6-prefix";
 }
 
+/** Does nothing. Many tasks can wait for many others through it, with one edge each. */
+export interface MilestoneTask {
+  readonly kind: "milestone";
+}
+
 export type Action =
   | FileTask
   | DirectoryTask
+  | SymlinkTask
   | CertificatesTask
   | CredentialTask
   | AssetTask
@@ -170,7 +183,8 @@ export type Action =
   | VolumeTask
   | DownloadTask
   | ImageTask
-  | PrefixTask;
+  | PrefixTask
+  | MilestoneTask;
 
 export interface TaskEdges {
   readonly id: TaskId;
