@@ -11,7 +11,7 @@ import { STATE_DIRECTORY } from "../state/paths.ts";
 import type { Exec } from "./exec.ts";
 import { applyArchive, applyAsset } from "./handlers/assets.ts";
 import { applyCommand } from "./handlers/command.ts";
-import { applyDirectory, applyFile } from "./handlers/files.ts";
+import { applyDirectory, applyFile, applySymlink } from "./handlers/files.ts";
 import type { FileContext, Outcome, SystemContext } from "./handlers/handler.ts";
 import { applyHosts } from "./handlers/hosts.ts";
 import { applyImage } from "./handlers/images.ts";
@@ -77,6 +77,8 @@ export async function jobsFor(tasks: readonly Task[], host: Host): Promise<Job<O
         return fileSlot(() => applyFile(task, context));
       case "directory":
         return applyDirectory(task, context);
+      case "symlink":
+        return applySymlink(task, context);
       case "certificates":
         return certificates.obtain(context);
       case "credential": {

@@ -7,7 +7,7 @@ import { type CertificateSource, pendingReactions } from "./apply.ts";
 import type { Exec } from "./exec.ts";
 import { describeFileChange } from "./file-diff.ts";
 import { holds } from "./handlers/assets.ts";
-import { fileIsRight } from "./handlers/files.ts";
+import { fileIsRight, isTaken } from "./handlers/files.ts";
 import { withRecords } from "./handlers/hosts.ts";
 import { imageIsPlaced } from "./handlers/images.ts";
 import { surveyPackages } from "./handlers/packages.ts";
@@ -76,6 +76,8 @@ async function preview(task: Task, triggered: boolean, host: Previewer): Promise
         : { summary: `request certificates: ${task.requests.map(({ name }) => name).join(", ")}` };
     case "directory":
       return (await root.exists(task.path)) ? undefined : { summary: `create directory ${task.path}` };
+    case "symlink":
+      return (await isTaken(root, task.path)) ? undefined : { summary: `link ${task.path} to ${task.target}` };
     case "hosts": {
       const before = (await root.readText(task.path)) ?? "";
       const content = withRecords(before, task.records);

@@ -1,5 +1,5 @@
 import type { Stats } from "node:fs";
-import { lstat, mkdir, readFile, stat } from "node:fs/promises";
+import { lstat, mkdir, readFile, stat, symlink } from "node:fs/promises";
 import { dirname } from "node:path";
 import {
   DaemonError,
@@ -9,7 +9,7 @@ import {
   unlessMissing,
   writeFileAtomic,
 } from "@nodeboot/daemon";
-import type { DirectoryTask, FileTask } from "../../plan/task.ts";
+import type { DirectoryTask, FileTask, SymlinkTask } from "../../plan/task.ts";
 import type { Root } from "../root.ts";
 import type { FileContext, Outcome } from "./handler.ts";
 
@@ -50,6 +50,22 @@ export async function applyDirectory(task: DirectoryTask, { root }: FileContext)
   if ((await unlessMissing(stat(located)))?.isDirectory()) return "unchanged";
   await makeDirectory(dirname(located), 0o755, dirname(task.path));
   await makeDirectory(located, task.mode, task.path);
+  return "changed";
+}
+
+export async function isTaken(root: Root, path: string): Promise<boolean> {
+  return (await unlessMissing(lstat(await root.locateEntry(path)))) !== undefined;
+}
+
+export async function applySymlink(
+  { path, target }: SymlinkTask,
+  { root, beforeChange }: FileContext,
+): Promise<Outcome> {
+  if (await isTaken(root, path)) return "unchanged";
+  const located = await root.locateEntry(path);
+  await beforeChange();
+  await makeDirectory(dirname(located), 0o755, dirname(path));
+  await symlink(target, located);
   return "changed";
 }
 
