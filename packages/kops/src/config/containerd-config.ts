@@ -21,10 +21,16 @@ export interface ContainerdConfig {
     readonly pluginRegistrationTimeout?: string;
     readonly pluginRequestTimeout?: string;
   };
-  /** A build of the operator's choice. kOps lists it in Assets too. */
-  readonly packages?: { readonly urlAmd64?: string; readonly urlArm64?: string };
+  readonly packages?: CustomBuild;
+  readonly runc?: { readonly packages?: CustomBuild };
   readonly nvidiaGPU?: OptionalRuntime;
   readonly gvisor?: OptionalRuntime;
+}
+
+/** A build of the operator's choice. kOps lists it in Assets too. */
+export interface CustomBuild {
+  readonly urlAmd64?: string;
+  readonly urlArm64?: string;
 }
 
 export interface OptionalRuntime {
@@ -54,6 +60,13 @@ export function containerdSchema(): z.ZodMiniType<ContainerdConfig> {
     packages,
     runc: struct({ version: line(), packages }),
   });
+}
+
+/** A key of configAdditions as a path: its parts are joined by dots, and quoted as in CSV. Undefined if malformed. */
+export function additionPath(key: string): string[] | undefined {
+  const parts = [...`.${key}`.matchAll(/\.(?:"((?:[^"]|"")*)"|([^."]+))/gy)];
+  if (parts.reduce((length, [text]) => length + text.length, 0) !== key.length + 1) return undefined;
+  return parts.map(([, quoted = "", plain]) => plain ?? quoted.replaceAll('""', '"'));
 }
 
 export function nvidiaSchema(): z.ZodMiniType<OptionalRuntime> {

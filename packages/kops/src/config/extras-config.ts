@@ -1,5 +1,5 @@
 import * as z from "zod/mini";
-import { line, mapOf, struct } from "./values.ts";
+import { line, mapOf, matching, struct } from "./values.ts";
 
 export interface FileAsset {
   readonly name?: string;
@@ -38,8 +38,25 @@ export interface SideloadedImage {
 }
 
 export function fileAssetSchema(): z.ZodMiniType<FileAsset> {
-  const roles = z.array(line());
-  return struct({ name: line(), path: line(), roles, content: z.string(), isBase64: z.boolean(), mode: line() });
+  return struct({
+    name: line(),
+    path: line(),
+    roles: z.array(line()),
+    content: z.string(),
+    isBase64: z.boolean(),
+    mode: matching(/^0*[0-7]{0,4}$/, "an octal mode such as 0644"),
+  }).check(
+    z.refine(({ isBase64, content = "" }) => !isBase64 || isBase64Text(content), {
+      path: ["content"],
+      error: "must be base64, since isBase64 is set",
+    }),
+  );
+}
+
+/** Padded or not, on any number of lines. */
+function isBase64Text(text: string): boolean {
+  const digits = text.replace(/\s/g, "").replace(/==?$/, "");
+  return !/[^A-Za-z\d+/]/.test(digits) && digits.length % 4 !== 1;
 }
 
 export function hookSchema(): z.ZodMiniType<Hook> {

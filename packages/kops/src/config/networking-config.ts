@@ -32,3 +32,12 @@ export function networkingSchema(): z.ZodMiniType<NetworkingConfig> {
     kubeRouter: opaque(),
   });
 }
+
+export function isIpv6Only({ nonMasqueradeCIDR = "" }: NetworkingConfig): boolean {
+  return nonMasqueradeCIDR.includes(":");
+}
+
+/** Whether pods get VPC addresses, on network interfaces that the CNI attaches. */
+export function podsUseEnis({ amazonVPC, cilium }: NetworkingConfig): boolean {
+  return amazonVPC !== undefined || cilium?.ipam === "eni";
+}

@@ -11,7 +11,7 @@ const TOKEN_LIMIT = 500_000;
 /** One YAML document as plain data, with the scalars of Go's reader. Whole numbers are bigints. */
 export function readYaml(text: string): Parsed<unknown> {
   if (Buffer.byteLength(text) > CONFIG_SIZE_LIMIT) return refuse(`is larger than ${CONFIG_SIZE_LIMIT} bytes`);
-  const source = text.replace(/^\uFEFF/, "").replaceAll("\r\n", "\n");
+  const source = text.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
   const tokens = tokenize(source);
   if (!tokens.ok) return tokens;
 

@@ -1,9 +1,11 @@
-import { stat, statfs } from "node:fs/promises";
+import { statfs } from "node:fs/promises";
 import type { Imds, InstanceIdentity } from "@nodeboot/aws";
 import { unlessMissing } from "@nodeboot/daemon";
-import type { BootConfig, NodeupConfig } from "@nodeboot/kops";
+import { type BootConfig, isIpv6Only, type NodeupConfig, podsUseEnis, wantsNvidia } from "@nodeboot/kops";
 import type { Root } from "../host/root.ts";
-import { type Distribution, readDistribution } from "./distribution.ts";
+import type { InstanceTypeInfo } from "../join/instance-type.ts";
+import { claimsNewInterfaces, type Distribution, readDistribution } from "./distribution.ts";
+import { findPrimaryInterface, readAddressBasedName, readLocalIpv4 } from "./network.ts";
 
 export type Arch = "amd64" | "arm64";
 
@@ -18,8 +20,15 @@ export interface HostFacts {
   readonly identity: InstanceIdentity;
   readonly nodeName: string;
   readonly usesResolved: boolean;
+  /** Where Auto Scaling is taking the instance, such as `InService`. Undefined outside a group. */
+  readonly lifecycleState: string | undefined;
+  /** The instance is on its way into a warm pool. */
+  readonly warming: boolean;
   /** The primary private address. */
   readonly localIpv4?: string;
+  /** Its name, such as `ens5`. */
+  readonly primaryInterface?: string;
+  readonly instanceType?: InstanceTypeInfo;
   readonly bpfMounted?: boolean;
 }
 
@@ -30,29 +39,50 @@ export interface FactInputs {
   readonly imds: Imds;
   readonly root: Root;
   readonly arch: Arch;
+  /** Asks EC2, which a plain join has no need of. */
+  readonly describeInstanceType: () => Promise<InstanceTypeInfo>;
 }
 
 /** Only reads. */
 export async function gatherFacts(inputs: FactInputs, signal: AbortSignal): Promise<HostFacts> {
   const { config, identity, imds, root, arch } = inputs;
-  const needsAddress = config.KubeProxy?.bindAddress === "@aws" || config.Networking.cni?.usesSecondaryIP;
-  const [distribution, hasUplinks, localIpv4, bpfMounted] = await Promise.all([
-    readDistribution(root),
-    exists(root, RESOLVED_UPLINKS),
-    needsAddress ? readLocalIpv4(imds, signal) : undefined,
-    config.Networking.cilium ? isBpfMounted(root) : undefined,
-  ]);
-  // Ubuntu always runs systemd-resolved, though it may not have written its list yet.
-  const usesResolved = hasUplinks || distribution.id === "ubuntu";
-  return { arch, distribution, identity, nodeName: identity.instanceId, usesResolved, localIpv4, bpfMounted };
+  const distribution = await readDistribution(root);
+  const usesEnis = podsUseEnis(config.Networking);
+  const needsType = (usesEnis && config.KubeletConfig.maxPods === undefined) || wantsNvidia(config);
+  const [hasUplinks, lifecycleState, nodeName, localIpv4, primaryInterface, instanceType, bpfMounted] =
+    await Promise.all([
+      root.exists(RESOLVED_UPLINKS),
+      imds.optional("meta-data/autoscaling/target-lifecycle-state", signal),
+      config.useIPBasedNodeNames ? readAddressBasedName(imds, identity, signal) : identity.instanceId,
+      readAddressIfNeeded(inputs, signal),
+      usesEnis && claimsNewInterfaces(distribution) ? findPrimaryInterface(imds, root, signal) : undefined,
+      needsType ? inputs.describeInstanceType() : undefined,
+      config.Networking.cilium ? isBpfMounted(root) : undefined,
+    ]);
+  return {
+    arch,
+    distribution,
+    identity,
+    nodeName,
+    // Ubuntu always runs systemd-resolved, though it may not have written its list yet.
+    usesResolved: hasUplinks || distribution.id === "ubuntu",
+    lifecycleState,
+    warming: lifecycleState?.startsWith("Warmed:") ?? false,
+    localIpv4,
+    primaryInterface,
+    instanceType,
+    bpfMounted,
+  };
 }
 
-async function exists(root: Root, path: string): Promise<boolean> {
-  return (await unlessMissing(stat(await root.locate(path)))) !== undefined;
+/** Whether the instance's interfaces hold the addresses of pods beside its own. */
+export function hasPodAddresses({ Networking }: NodeupConfig): boolean {
+  return podsUseEnis(Networking) || Networking.cni?.usesSecondaryIP === true;
 }
 
-async function readLocalIpv4(imds: Imds, signal: AbortSignal): Promise<string | undefined> {
-  return /\S+/.exec(await imds.required("meta-data/local-ipv4", signal))?.[0];
+async function readAddressIfNeeded({ config, imds }: FactInputs, signal: AbortSignal): Promise<string | undefined> {
+  const forKubelet = hasPodAddresses(config) && !isIpv6Only(config.Networking);
+  return forKubelet || config.KubeProxy?.bindAddress === "@aws" ? readLocalIpv4(imds, signal) : undefined;
 }
 
 async function isBpfMounted(root: Root): Promise<boolean> {

@@ -1,6 +1,5 @@
-import { posix } from "node:path";
 import { DaemonError } from "@nodeboot/daemon";
-import { type Asset, parseAsset } from "@nodeboot/kops";
+import { type Asset, type CustomBuild, parseAsset } from "@nodeboot/kops";
 import type { PlanInput } from "./builder.ts";
 import { fileId } from "./steps.ts";
 import type { ArchiveTask, AssetSource, Task } from "./task.ts";
@@ -9,7 +8,7 @@ export type AssetRole =
   "kubelet" | "kubectl" | "ecr-credential-provider" | "runc" | "crictl" | "nerdctl" | "containerd" | "cni-plugins";
 
 const ARCHIVE = /\.(tar\.gz|tgz)$/i;
-/** The first match counts. The CNI plugins come last because a custom build of them may have any name. */
+/** The first match counts. */
 const ROLES: readonly [AssetRole, RegExp][] = [
   ["kubelet", /^kubelet$/],
   ["kubectl", /^kubectl$/],
@@ -18,19 +17,37 @@ const ROLES: readonly [AssetRole, RegExp][] = [
   ["crictl", /^crictl-/],
   ["nerdctl", /^nerdctl-/],
   ["containerd", /containerd.*\.(tar\.gz|tgz)$/i],
-  ["cni-plugins", ARCHIVE],
+  ["cni-plugins", /cni.*\.(tar\.gz|tgz)$/i],
 ];
 
 /** This architecture's assets. kOps looks inside each; a plan is made before any download, so it goes by name. */
-export function listAssets({ config, facts }: PlanInput): (Asset & { readonly role: AssetRole | undefined })[] {
-  const { urlAmd64, urlArm64 } = config.containerdConfig.packages ?? {};
-  const customContainerd = posix.basename((facts.arch === "amd64" ? urlAmd64 : urlArm64) ?? "");
-  return (config.Assets[facts.arch] ?? [])
+function listAssets({ config, facts }: PlanInput): (Asset & { readonly role: AssetRole | undefined })[] {
+  const { packages, runc } = config.containerdConfig;
+  const nameOf = (build: CustomBuild = {}): string | undefined =>
+    parseAsset((facts.arch === "amd64" ? build.urlAmd64 : build.urlArm64) ?? "")?.name;
+  const roleOf = (name: string): AssetRole | undefined => {
+    if (name === nameOf(packages) && ARCHIVE.test(name)) return "containerd";
+    if (name === nameOf(runc?.packages) && !ARCHIVE.test(name)) return "runc";
+    return ROLES.find(([, pattern]) => pattern.test(name))?.[0];
+  };
+  const assets = (config.Assets[facts.arch] ?? [])
     .flatMap((entry) => parseAsset(entry) ?? [])
-    .map((asset) => {
-      const isCustom = asset.name === customContainerd && ARCHIVE.test(asset.name);
-      return { ...asset, role: isCustom ? "containerd" : ROLES.find(([, pattern]) => pattern.test(asset.name))?.[0] };
-    });
+    .map((asset) => ({ ...asset, role: roleOf(asset.name) }));
+  if (assets.some(({ role }) => role === "cni-plugins")) return assets;
+  // A custom build of the CNI plugins may have any name.
+  return assets.map((asset) => (!asset.role && ARCHIVE.test(asset.name) ? { ...asset, role: "cni-plugins" } : asset));
+}
+
+export function hasAsset(input: PlanInput, role: AssetRole): boolean {
+  return listAssets(input).some((asset) => asset.role === role);
+}
+
+/** kOps lists kubectl for every instance, though it installs it only on the control plane. */
+export function unusedAssetNotes(input: PlanInput, tasks: readonly Task[]): string[] {
+  const used = new Set(tasks.flatMap((task) => ("source" in task ? task.source.urls : [])));
+  return listAssets(input)
+    .filter(({ role, urls }) => role !== "kubectl" && !urls.some((url) => used.has(url)))
+    .map(({ name }) => `the asset ${name} is not fetched, because nothing on this worker installs it`);
 }
 
 export function executable(input: PlanInput, role: AssetRole, path: string): Task {

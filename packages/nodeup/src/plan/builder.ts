@@ -17,6 +17,8 @@ export interface Contribution {
   readonly certificates?: readonly CertificateRequest[];
   /** The unit tasks that kubelet waits for. It waits for every task of another kind anyway. */
   readonly beforeKubelet?: readonly TaskId[];
+  /** Tasks that can cut connections. They wait until everything has been fetched. */
+  readonly disruptive?: readonly TaskId[];
   readonly notes?: readonly string[];
 }
 

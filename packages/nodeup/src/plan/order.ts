@@ -1,18 +1,116 @@
-import { ids, unitId } from "./steps.ts";
-import type { Task, TaskId } from "./task.ts";
+import { posix } from "node:path";
+import { isWithin, type NodeupConfig } from "@nodeboot/kops";
+import { CACHE_DIRECTORY } from "../state/paths.ts";
+import type { HookPlan } from "./components/hooks.ts";
+import { Edges } from "./edges.ts";
+import { CONTAINERD_UNIT, ids, KUBELET_UNIT, PACKAGES_TASK, SYSCTL_TASK, unitId } from "./steps.ts";
+import type { FileTask, Task, TaskEdges, TaskId } from "./task.ts";
 
-export const KUBELET_UNIT = "kubelet.service";
-export const NETWORKD_UNIT = "systemd-networkd.service";
+const CONTAINERD = unitId(CONTAINERD_UNIT);
+const KUBELET = unitId(KUBELET_UNIT);
+const NETWORK_USERS: readonly Task["kind"][] = [
+  "packages",
+  "asset",
+  "archive",
+  "download",
+  "certificates",
+  "ipv6-prefix",
+];
+const PACKAGE_SOURCES = /^\/(etc\/(apt|dnf|yum\.repos\.d|pki\/rpm-gpg)|usr\/share\/keyrings)\//;
 
-const NETWORK_USERS: readonly Task["kind"][] = ["packages", "asset", "archive", "certificates"];
+/** The task that must act again when a fileAsset at a matching path changes. */
+const READERS: readonly [TaskId, RegExp][] = [
+  [KUBELET, /\/systemd\/system\/kubelet\.service(\.d\/[^/]+)?$/],
+  [CONTAINERD, /\/systemd\/system\/containerd\.service(\.d\/[^/]+)?$/],
+  [CONTAINERD, /^\/etc\/(environment|containerd\/(?!certs\.d\/).+\.toml)$/],
+  [SYSCTL_TASK, /^\/etc\/sysctl\.(conf|d\/[^/]+)$/],
+];
+
+export interface Roles {
+  readonly beforeKubelet: readonly TaskId[];
+  readonly disruptive: readonly TaskId[];
+  readonly hooks: HookPlan;
+  readonly fileAssets: readonly (FileTask & TaskEdges)[];
+}
 
 /** Adds the edges that no single builder can know. */
-export function orderAcrossComponents(tasks: readonly Task[], beforeKubelet: readonly TaskId[]): Task[] {
-  const edges = new Map<TaskId, readonly TaskId[]>([
-    // Pods arrive as soon as kubelet registers, so the machine must be complete by then.
-    [unitId(KUBELET_UNIT), [...ids(tasks.filter(({ kind }) => kind !== "unit")), ...beforeKubelet]],
-    // A restart of networkd can cut connections.
-    [unitId(NETWORKD_UNIT), ids(tasks.filter(({ kind }) => NETWORK_USERS.includes(kind)))],
-  ]);
-  return tasks.map((task) => ({ ...task, after: [...new Set([...task.after, ...(edges.get(task.id) ?? [])])] }));
+export function orderAcrossComponents(tasks: readonly Task[], config: NodeupConfig, roles: Roles): Task[] {
+  const edges = new Edges(tasks);
+  const fetches = edges.ofKind((kind) => NETWORK_USERS.includes(kind));
+  for (const id of roles.disruptive) edges.wait(id, fetches);
+  // Images need containerd, which may itself wait for a hook, so they come after the cut instead of before it.
+  for (const task of tasks) if ("reference" in task) edges.wait(task.id, roles.disruptive);
+
+  orderVolumes(edges, tasks, config);
+  orderFileAssets(edges, tasks, roles);
+  orderHooks(edges, roles);
+  // Pods arrive as soon as kubelet registers, so the machine must be complete by then.
+  edges.wait(KUBELET, [...edges.ofKind((kind) => kind !== "unit"), ...roles.beforeKubelet, ...ids(roles.hooks.tasks)]);
+  return edges.toTasks();
+}
+
+function orderVolumes(edges: Edges, tasks: readonly Task[], { containerdConfig, KubeletConfig }: NodeupConfig): void {
+  const data: [TaskId, (string | undefined)[]][] = [
+    [CONTAINERD, [containerdConfig.root || "/var/lib/containerd", containerdConfig.state || "/run/containerd"]],
+    [KUBELET, ["/var/lib/kubelet", KubeletConfig.rootDir]],
+  ];
+  const volumes = tasks.filter((task) => task.kind === "volume");
+  const mounted = new Map(volumes.map(({ mountPoint, id }) => [mountPoint, id]));
+  for (const task of tasks) {
+    edges.wait(
+      task.id,
+      directoriesOf(task)
+        .flatMap(selfAndParents)
+        .flatMap((path) => mounted.get(path) ?? []),
+    );
+  }
+  for (const [service, given] of data) {
+    const paths = given.flatMap((path) => (path ? posix.resolve("/", path) : []));
+    const holding = volumes.filter(({ mountPoint }) =>
+      paths.some((path) => isWithin(path, mountPoint) || isWithin(mountPoint, path)),
+    );
+    edges.wait(service, ids(volumes));
+    edges.react(service, ids(holding));
+  }
+}
+
+/** The directories in which a task makes entries. */
+function directoriesOf(task: Task): string[] {
+  return [
+    ...("path" in task ? [posix.dirname(task.path)] : []),
+    ...("directory" in task ? [task.directory] : []),
+    ...("source" in task ? [CACHE_DIRECTORY] : []),
+  ];
+}
+
+function selfAndParents(path: string): string[] {
+  const paths: string[] = [];
+  for (let at = path; at !== "/"; at = posix.dirname(at)) paths.push(at);
+  return paths;
+}
+
+function orderFileAssets(edges: Edges, tasks: readonly Task[], { fileAssets }: Roles): void {
+  if (fileAssets.length === 0) return;
+  const archives = tasks.filter((task) => task.kind === "archive");
+  const volumes = tasks.filter((task) => task.kind === "volume");
+  for (const { id, path } of fileAssets) {
+    // An archive's members are not known yet. Should one have this name, the operator's file replaces it.
+    edges.wait(id, ids(archives.filter(({ directory }) => directory === posix.dirname(path))));
+    for (const [reader, pattern] of READERS) if (pattern.test(path)) edges.react(reader, [id]);
+    // A volume may itself be waiting for the package that holds its mkfs.
+    const isSource = PACKAGE_SOURCES.test(path) && !volumes.some(({ mountPoint }) => isWithin(path, mountPoint));
+    if (isSource) edges.wait(PACKAGES_TASK, [id]);
+  }
+  const written = edges.milestone("FileAssets", ids(fileAssets));
+  for (const id of edges.ofKind((kind) => kind === "unit")) edges.wait(id, [written]);
+}
+
+function orderHooks(edges: Edges, { hooks, disruptive }: Roles): void {
+  if (hooks.beforeContainerd.length + hooks.afterContainerd.length === 0) return;
+  const preparations = edges.ofKind((kind) => kind !== "unit" && kind !== "image");
+  const ready = edges.milestone("FilesAndPackages", [...preparations, ...disruptive]);
+  for (const id of hooks.beforeContainerd) edges.wait(id, [ready]);
+  // systemd honours Before= only between jobs that are queued at the same time.
+  edges.wait(CONTAINERD, hooks.beforeContainerd);
+  for (const id of hooks.afterContainerd) edges.wait(id, [ready, CONTAINERD]);
 }

@@ -1,7 +1,12 @@
+import { posix } from "node:path";
 import { renderUnit, type UnitFile } from "./render/unit-file.ts";
-import type { FileTask, Task, TaskId, UnitTask } from "./task.ts";
+import type { CommandTask, FileTask, Task, TaskId, UnitTask } from "./task.ts";
 
 export const PACKAGES_TASK: TaskId = "Packages";
+export const SYSCTL_TASK: TaskId = "Sysctl";
+export const KUBELET_UNIT = "kubelet.service";
+export const CONTAINERD_UNIT = "containerd.service";
+export const UNIT_DIRECTORY = "/usr/lib/systemd/system";
 export const GENERATED = "Written by nodeup, which undoes any edit.";
 
 type FileOptions = Partial<Pick<FileTask, "mode" | "secret" | "ifAbsent">> & { readonly after?: readonly TaskId[] };
@@ -34,12 +39,13 @@ export function linesFile(path: string, lines: readonly string[], options?: File
   return file(path, [`# ${GENERATED}`, ...lines, ""].join("\n"), options);
 }
 
-export function directory(path: string): Task {
+export function directory(given: string): Task {
+  const path = posix.resolve("/", given);
   return { id: fileId(path), kind: "directory", path, mode: 0o755, after: [] };
 }
 
 export function unitFile(name: string, sections: UnitFile, options?: FileOptions): Task {
-  return linesFile(`/usr/lib/systemd/system/${name}`, renderUnit(sections), options);
+  return linesFile(`${UNIT_DIRECTORY}/${name}`, renderUnit(sections), options);
 }
 
 /** Enabled and running, unless the options say otherwise. */
@@ -53,6 +59,23 @@ export function unit(name: string, { inputs = [], after = [], ...state }: UnitOp
     running: true,
     ...state,
     after: [...triggers, ...after],
+    triggers,
+  };
+}
+
+export function unitOff(name: string, after: readonly TaskId[] = []): Task {
+  return unit(name, { enabled: false, running: false, after });
+}
+
+/** Runs when `trigger` has changed. Its failure is a warning, since each of these only tidies up after the image. */
+export function command(name: string, argv: CommandTask["argv"], trigger: Task, after: readonly Task[] = []): Task {
+  const triggers = [trigger.id];
+  return {
+    id: `Command/${name}`,
+    kind: "command",
+    argv,
+    optional: true,
+    after: [...triggers, ...ids(after)],
     triggers,
   };
 }

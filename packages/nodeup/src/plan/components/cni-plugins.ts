@@ -3,7 +3,7 @@ import type { Contribution, PlanInput } from "../builder.ts";
 import { directory } from "../steps.ts";
 
 export function cniPlugins(input: PlanInput): Contribution {
-  const tasks = [directory("/etc/cni/net.d")];
+  const tasks = input.config.UsesKubenet ? [] : [directory("/etc/cni/net.d")];
   if (input.config.InstallCNIAssets) {
     const members = "(^|/)(?!LICENSE|README)[^/]+$";
     tasks.push(executables(input, "cni-plugins", { members, directory: "/opt/cni/bin", required: [] }));

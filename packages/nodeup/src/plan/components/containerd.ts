@@ -1,16 +1,18 @@
 import type { SettingTable } from "@nodeboot/kops";
-import { executable, executables } from "../assets.ts";
+import { usesApt } from "../../facts/distribution.ts";
+import { executable, executables, hasAsset } from "../assets.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
 import { joinWords } from "../render/command-line.ts";
 import { renderEnvironment } from "../render/environment-file.ts";
 import { renderFlags } from "../render/settings.ts";
 import type { UnitFile } from "../render/unit-file.ts";
 import { renderYaml } from "../render/yaml.ts";
-import { linesFile, PACKAGES_TASK, unit, unitFile } from "../steps.ts";
-import { renderContainerdConfig } from "./containerd-config.ts";
+import { CONTAINERD_UNIT, ids, linesFile, PACKAGES_TASK, unit, unitFile } from "../steps.ts";
+import type { Task } from "../task.ts";
+import { CONFIG_FILE, configFile, containerdNotes, mirrorFiles } from "./containerd-config.ts";
+import { cniTemplate, masquerade } from "./kubenet.ts";
+import { inSlice, sliceFile } from "./slices.ts";
 
-export const CONTAINERD_UNIT = "containerd.service";
-const CONFIG_FILE = "/etc/containerd/config.toml";
 const ENVIRONMENT_FILE = "/etc/sysconfig/containerd";
 
 const FLAGS = {
@@ -25,7 +27,6 @@ const SERVICE: UnitFile = {
   Service: {
     Type: "notify",
     EnvironmentFile: [ENVIRONMENT_FILE, "/etc/environment"],
-    ExecStartPre: { command: ["-/sbin/modprobe", "overlay"] },
     ExecStart: { command: ["/usr/bin/containerd", "-c", CONFIG_FILE, { wordsOf: "CONTAINERD_OPTS" }] },
     Restart: "always",
     RestartSec: 5,
@@ -46,22 +47,51 @@ export function runtimeEndpoint({ config }: PlanInput): string {
 }
 
 export function containerd(input: PlanInput): Contribution {
-  const { containerdConfig: settings, packages = [] } = input.config;
+  const { config } = input;
+  const { containerdConfig: settings, packages = [] } = config;
+  const notes = containerdNotes(config);
+  if (settings.skipInstall) {
+    // The image's own containerd is left alone, unless a drop-in or a volume calls for a restart.
+    const service = unit(CONTAINERD_UNIT, { enabled: undefined, running: undefined });
+    return { tasks: [service], beforeKubelet: [service.id], notes };
+  }
   const inputs = [
     executables(input, "containerd", {
-      members: "^(usr/local/)?bin/(containerd|ctr)[^/]*$",
+      members: "^((bin|docker)/(containerd|ctr)|usr/local/bin/(containerd|crictl|ctr))[^/]*$",
       directory: "/usr/bin",
       required: ["containerd", "containerd-shim-runc-v2"],
     }),
-    linesFile(CONFIG_FILE, [renderContainerdConfig(settings).trimEnd()]),
+    configFile(config),
+    ...cniTemplate(config),
     linesFile(ENVIRONMENT_FILE, renderEnvironment({ CONTAINERD_OPTS: joinWords(renderFlags(FLAGS, settings)) })),
-    unitFile(CONTAINERD_UNIT, SERVICE),
+    unitFile(CONTAINERD_UNIT, definition(input)),
   ];
-  // runc is started afresh for each container, so a new one needs no restart.
-  const runc = executable(input, "runc", "/usr/sbin/runc");
-  // containerd probes for optional tools only as it starts, and the operator's packages may bring one.
-  const after = packages.length > 0 ? [runc.id, PACKAGES_TASK] : [runc.id];
-  const service = unit(CONTAINERD_UNIT, { inputs, after });
+  // These are read afresh for each container or pull, so a change needs no restart.
+  const usedLater = [runc(input), ...mirrorFiles(settings)];
+  // containerd probes for optional tools and SELinux policy only as it starts, and a package may bring them.
+  const needsPackages = packages.length > 0 || settings.selinuxEnabled;
+  const after = [
+    ...ids([...usedLater, ...sliceFile(config.KubeletConfig.runtimeCgroups)]),
+    ...(needsPackages ? [PACKAGES_TASK] : []),
+  ];
+  const units = [unit(CONTAINERD_UNIT, { inputs, after }), ...masquerade(config)];
   const crictl = linesFile("/etc/crictl.yaml", renderYaml({ "runtime-endpoint": runtimeEndpoint(input) }));
-  return { tasks: [...inputs, runc, crictl, service], beforeKubelet: [service.id] };
+  return { tasks: [...inputs, ...usedLater, crictl, ...units], beforeKubelet: ids(units), notes };
+}
+
+function definition({ config, facts }: PlanInput): UnitFile {
+  const relabels = config.containerdConfig.selinuxEnabled && !usesApt(facts.distribution);
+  const binaries = relabels ? ["/usr/sbin/runc", "/usr/bin/containerd*"] : [];
+  const ExecStartPre = [
+    ...binaries.map((pattern) => ({ command: ["/bin/sh", "-c", `restorecon -v ${pattern}`] })),
+    { command: ["-/sbin/modprobe", "overlay"] },
+  ];
+  return inSlice({ ...SERVICE, Service: { ExecStartPre, ...SERVICE.Service } }, config.KubeletConfig.runtimeCgroups);
+}
+
+/** From its own asset, or else from a bundle that holds it beside containerd. */
+function runc(input: PlanInput): Task {
+  if (hasAsset(input, "runc")) return executable(input, "runc", "/usr/sbin/runc");
+  const contents = { members: "^(usr/local/sbin|docker)/runc$", directory: "/usr/sbin", required: ["runc"] };
+  return { ...executables(input, "containerd", contents), id: "Archive/runc" };
 }

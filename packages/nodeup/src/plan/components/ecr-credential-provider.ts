@@ -22,12 +22,14 @@ export interface CredentialProvider {
 
 /** The plugin through which kubelet logs in to ECR with the instance's role. */
 export function ecrCredentialProvider(input: PlanInput): CredentialProvider {
+  const { useECRCredentialsForMirrors, registryMirrors = {} } = input.config.containerdConfig;
+  const mirrored = useECRCredentialsForMirrors ? Object.keys(registryMirrors).sort() : [];
   const provider = {
     name: NAME,
     apiVersion: "credentialprovider.kubelet.k8s.io/v1",
     args: ["get-credentials"],
     env: [{ name: "AWS_REGION", value: input.facts.identity.region }],
-    matchImages: REGISTRIES,
+    matchImages: [...REGISTRIES, ...mirrored],
     defaultCacheDuration: "12h",
   };
   const document = { apiVersion: "kubelet.config.k8s.io/v1", kind: "CredentialProviderConfig", providers: [provider] };

@@ -1,13 +1,11 @@
-import type { Contribution } from "../builder.ts";
-import { file, GENERATED, PACKAGES_TASK, unit, unitFile } from "../steps.ts";
+import { needsNftables } from "../../facts/distribution.ts";
+import type { Contribution, PlanInput } from "../builder.ts";
+import { command, file, GENERATED, ids, linesFile, PACKAGES_TASK, unit, unitFile, unitOff } from "../steps.ts";
+import type { Task } from "../task.ts";
 
-const UNIT = "kubernetes-iptables-setup.service";
-const SCRIPT_FILE = "/opt/kops/bin/iptables-setup";
+const FIREWALLD = "firewalld.service";
 
-const SCRIPT = `#!/bin/sh
-# ${GENERATED}
-# Security groups guard a node. A chain that drops by default would cut off its pods, so open it.
-set -e
+const OPEN_CHAINS = `# Security groups guard a node. A chain that drops by default would cut off its pods, so open it.
 for chain in INPUT FORWARD; do
   iptables -w -S "$chain" | grep -qx -- "-P $chain DROP" || continue
   for protocol in tcp udp icmp; do
@@ -17,15 +15,36 @@ for chain in INPUT FORWARD; do
 done
 `;
 
-export function firewall(): Contribution {
+export function firewall({ facts }: PlanInput): Contribution {
+  const tasks = [
+    ...rulesAtBoot(
+      "kubernetes-iptables-setup.service",
+      "Let cluster traffic through the host firewall",
+      "iptables-setup",
+      OPEN_CHAINS,
+    ),
+    ...(needsNftables(facts.distribution) ? withoutFirewalld() : []),
+  ];
+  return { tasks, beforeKubelet: ids(tasks) };
+}
+
+/** A shell script, and the unit that runs it at each boot. */
+export function rulesAtBoot(name: string, description: string, scriptName: string, script: string): Task[] {
+  const path = `/opt/kops/bin/${scriptName}`;
   const inputs = [
-    file(SCRIPT_FILE, SCRIPT, { mode: 0o755 }),
-    unitFile(UNIT, {
-      Unit: { Description: "Let cluster traffic through the host firewall", Before: "network.target" },
-      Service: { Type: "oneshot", RemainAfterExit: "yes", ExecStart: { command: [SCRIPT_FILE] } },
+    file(path, `#!/bin/sh\n# ${GENERATED}\nset -e\n${script}`, { mode: 0o755 }),
+    unitFile(name, {
+      Unit: { Description: description, Before: "network.target" },
+      Service: { Type: "oneshot", RemainAfterExit: "yes", ExecStart: { command: [path] } },
       Install: { WantedBy: "basic.target" },
     }),
   ];
-  const service = unit(UNIT, { inputs, after: [PACKAGES_TASK] });
-  return { tasks: [...inputs, service], beforeKubelet: [service.id] };
+  return [...inputs, unit(name, { inputs, after: [PACKAGES_TASK] })];
+}
+
+/** firewalld rejects forwarded traffic. The mask keeps a package update from bringing it back. */
+function withoutFirewalld(): Task[] {
+  const marker = linesFile("/etc/kops/firewalld-disabled", []);
+  const off = unitOff(FIREWALLD, [PACKAGES_TASK]);
+  return [marker, off, command("mask-firewalld", ["systemctl", "mask", FIREWALLD], marker, [off])];
 }

@@ -1,11 +1,10 @@
-import type { NodeupConfig } from "@nodeboot/kops";
+import { isIpv6Only, type NodeupConfig } from "@nodeboot/kops";
+import { needsNftables } from "../../facts/distribution.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
-import { ids, linesFile } from "../steps.ts";
+import { ids, linesFile, SYSCTL_TASK } from "../steps.ts";
 import type { Task } from "../task.ts";
 
 type Sysctls = Readonly<Record<string, string | number>>;
-
-const MODULES = ["br_netfilter"];
 
 const EVERY_NODE: Sysctls = {
   "fs.file-max": 2097152,
@@ -16,7 +15,6 @@ const EVERY_NODE: Sysctls = {
   "net.core.rmem_max": 16777216,
   "net.core.somaxconn": 32768,
   "net.core.wmem_max": 16777216,
-  "net.ipv4.ip_forward": 1,
   // Addresses are reused quickly in a VPC, so stale neighbours must always be collected.
   "net.ipv4.neigh.default.gc_thresh1": 0,
   "net.ipv4.tcp_max_syn_backlog": 8096,
@@ -38,18 +36,31 @@ const WITH_CILIUM: Sysctls = {
   "net.ipv4.conf.lxc*.rp_filter": 0,
 };
 
-export function kernel({ config }: PlanInput): Contribution {
-  const modules = MODULES.map((name): Task => ({ id: `Module/${name}`, kind: "module", name, after: [] }));
-  const settings = linesFile("/etc/sysctl.d/99-k8s-general.conf", sysctlLines(config));
+export function kernel(input: PlanInput): Contribution {
+  const names = moduleNames(input);
+  const modules = names.map((name): Task => ({ id: `Module/${name}`, kind: "module", name, after: [] }));
+  const settings = linesFile("/etc/sysctl.d/99-k8s-general.conf", sysctlLines(input.config));
   // A module brings its own keys, such as net.bridge.*, which the operator may have set.
-  const load: Task = { id: "Sysctl", kind: "sysctl", after: [settings.id, ...ids(modules)], triggers: [settings.id] };
-  return { tasks: [...modules, linesFile("/etc/modules-load.d/nodeup.conf", MODULES), settings, load] };
+  const load: Task = {
+    id: SYSCTL_TASK,
+    kind: "sysctl",
+    after: [settings.id, ...ids(modules)],
+    triggers: [settings.id],
+  };
+  return { tasks: [...modules, linesFile("/etc/modules-load.d/nodeup.conf", names), settings, load] };
+}
+
+function moduleNames({ config, facts: { distribution } }: PlanInput): string[] {
+  const forCni = config.Networking.kindnet ? "nfnetlink_queue" : "br_netfilter";
+  if (needsNftables(distribution)) return [forCni, "nf_tables", "nf_conntrack", "ip_set"];
+  return distribution.id === "rocky" ? [forCni, "nf_conntrack"] : [forCni];
 }
 
 /** The operator's lines come last, and so win. */
 function sysctlLines(config: NodeupConfig): string[] {
   const own: Sysctls = {
     ...EVERY_NODE,
+    [isIpv6Only(config.Networking) ? "net.ipv6.conf.all.forwarding" : "net.ipv4.ip_forward"]: 1,
     "net.ipv4.ip_local_reserved_ports": nodePorts(config.ServiceNodePortRange || "30000-32767"),
     ...(config.Networking.cilium && WITH_CILIUM),
   };

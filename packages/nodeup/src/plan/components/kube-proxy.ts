@@ -1,4 +1,5 @@
 import { KUBE_PROXY_SETTINGS, type KubeProxyConfig } from "@nodeboot/kops";
+import { needsNftables } from "../../facts/distribution.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
 import { apiServerUrl, certificateRequest, kubeconfig, required } from "../credentials.ts";
 import { renderFlags } from "../render/settings.ts";
@@ -9,6 +10,9 @@ const STATE_DIRECTORY = "/var/lib/kube-proxy";
 const KUBECONFIG = `${STATE_DIRECTORY}/kubeconfig`;
 const LOG_FILE = "/var/log/kube-proxy.log";
 
+/** The SELinux context in which a pod may use host paths. */
+const UNCONFINED = { type: "spc_t", level: "s0" };
+
 const HOST_PATHS = [
   { name: "logfile", path: LOG_FILE },
   { name: "kubeconfig", path: STATE_DIRECTORY, readOnly: true },
@@ -18,8 +22,10 @@ const HOST_PATHS = [
 ];
 
 export function kubeProxy(input: PlanInput): Contribution {
-  const settings = input.config.KubeProxy;
-  if (!settings) return {};
+  const given = input.config.KubeProxy;
+  if (!given) return {};
+  const replacesMode = needsNftables(input.facts.distribution) && (given.proxyMode || "iptables") === "iptables";
+  const settings = replacesMode ? { ...given, proxyMode: "nftables" } : given;
   // A running kubelet starts the pod at once, and a missing host path would be made as a directory.
   const mounted = [kubeconfig(input, "kube-proxy", KUBECONFIG), file(LOG_FILE, "", { mode: 0o400, ifAbsent: true })];
   const manifest = renderYaml(pod(input, settings));
@@ -29,7 +35,10 @@ export function kubeProxy(input: PlanInput): Contribution {
     tasks: [...mounted, linesFile("/etc/kubernetes/manifests/kube-proxy.manifest", manifest, { after: ids(mounted) })],
     certificates: [certificateRequest(input, "kube-proxy")],
     packages: settings.enabled && settings.proxyMode === "nftables" ? ["nftables"] : [],
-    notes: renamed ? [`KubeProxy.hostnameOverride is replaced by ${nodeName}, as in kOps`] : [],
+    notes: [
+      ...(renamed ? [`KubeProxy.hostnameOverride is replaced by ${nodeName}, as in kOps`] : []),
+      ...(replacesMode && given.proxyMode ? ["KubeProxy.proxyMode is replaced by nftables, as in kOps"] : []),
+    ],
   };
 }
 
@@ -59,6 +68,7 @@ function pod(input: PlanInput, settings: KubeProxyConfig): object {
     },
     spec: {
       hostNetwork: true,
+      securityContext: input.config.containerdConfig.selinuxEnabled ? { seLinuxOptions: UNCONFINED } : undefined,
       priorityClassName: "system-node-critical",
       tolerations: [{ key: "CriticalAddonsOnly", operator: "Exists" }],
       containers: [container],

@@ -1,10 +1,11 @@
-import type { KubeletConfig } from "@nodeboot/kops";
+import { type KubeletConfig, podsUseEnis, sortNodeLabels } from "@nodeboot/kops";
 import { RESOLVED_UPLINKS } from "../../facts/index.ts";
 import type { PlanInput } from "../builder.ts";
 import { CA_FILE } from "../credentials.ts";
 
 export const SERVING_CERTIFICATE = "/srv/kubernetes/kubelet-server.crt";
 export const SERVING_KEY = "/srv/kubernetes/kubelet-server.key";
+const KUBELET_MAX_PODS = 110;
 
 /** The config's settings, with nodeup's defaults beneath them and what only nodeup may decide on top. */
 export function kubeletSettings(input: PlanInput): KubeletConfig {
@@ -17,8 +18,9 @@ export function kubeletSettings(input: PlanInput): KubeletConfig {
     authorizationMode: given.authorizationMode || "Webhook",
     volumePluginDirectory: given.volumePluginDirectory || "/usr/libexec/kubernetes/kubelet-plugins/volume/exec/",
     eventRecordQPS: given.eventQPS ?? given.eventRecordQPS,
+    maxPods: given.maxPods ?? podsThatFit(input),
     // kubelet exits when it is given a restricted label, and kOps gives every worker one.
-    nodeLabels: undefined,
+    nodeLabels: sortNodeLabels(given.nodeLabels ?? {}).permitted,
     ...fixedSettings(input),
   };
 }
@@ -32,9 +34,21 @@ export function kubeletNotes(input: PlanInput): string[] {
   if (given.podInfraContainerImage) {
     notes.push("KubeletConfig.podInfraContainerImage has no effect, as in kOps: set containerd's sandboxImage");
   }
-  const labels = Object.keys(given.nodeLabels ?? {});
-  if (labels.length > 0) notes.push(`kops-controller sets these labels once the node has joined: ${labels.join(", ")}`);
+  const { restricted, invalid } = sortNodeLabels(given.nodeLabels ?? {});
+  if (restricted.length > 0) {
+    notes.push(
+      `kubelet may not set these labels, so kops-controller does once the node has joined: ${restricted.join(", ")}`,
+    );
+  }
+  if (invalid.length > 0)
+    notes.push(`these labels are left out, as their key or value is not valid: ${invalid.join(", ")}`);
   return notes;
+}
+
+/** Each interface keeps one address for itself. The CNI's pod and kube-proxy use the host's. */
+function podsThatFit({ config, facts: { instanceType } }: PlanInput): number | undefined {
+  if (!instanceType || !podsUseEnis(config.Networking)) return undefined;
+  return Math.min(KUBELET_MAX_PODS, instanceType.interfaces * (instanceType.addressesPerInterface - 1) + 2);
 }
 
 function fixedSettings({ facts }: PlanInput): Record<string, string> {

@@ -1,17 +1,18 @@
-import { KUBELET_SETTINGS, type KubeletConfig } from "@nodeboot/kops";
+import { isIpv6Only, KUBELET_SETTINGS, type KubeletConfig } from "@nodeboot/kops";
+import { hasPodAddresses } from "../../facts/index.ts";
 import { executable } from "../assets.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
 import { CA_FILE, certificateRequest, clusterCaBundle, kubeconfig, pemFile } from "../credentials.ts";
-import { KUBELET_UNIT } from "../order.ts";
 import { joinWords } from "../render/command-line.ts";
 import { renderEnvironment } from "../render/environment-file.ts";
 import { renderConfigKeys, renderFlags } from "../render/settings.ts";
 import type { UnitFile } from "../render/unit-file.ts";
 import { renderYaml } from "../render/yaml.ts";
-import { directory, file, linesFile, unit, unitFile } from "../steps.ts";
-import { CONTAINERD_UNIT, runtimeEndpoint } from "./containerd.ts";
+import { CONTAINERD_UNIT, directory, file, KUBELET_UNIT, linesFile, unit, unitFile } from "../steps.ts";
+import { runtimeEndpoint } from "./containerd.ts";
 import { ecrCredentialProvider } from "./ecr-credential-provider.ts";
 import { kubeletNotes, kubeletSettings, SERVING_CERTIFICATE, SERVING_KEY } from "./kubelet-settings.ts";
+import { inSlice } from "./slices.ts";
 
 const BINARY = "/usr/local/bin/kubelet";
 const CONFIG_FILE = "/var/lib/kubelet/kubelet.conf";
@@ -44,7 +45,7 @@ export function kubelet(input: PlanInput): Contribution {
   ];
   const inputs = [
     executable(input, "kubelet", BINARY),
-    unitFile(KUBELET_UNIT, SERVICE),
+    unitFile(KUBELET_UNIT, inSlice(SERVICE, settings.kubeletCgroups)),
     // HOME is where kubelet looks for .docker/config.json.
     linesFile(ENVIRONMENT_FILE, renderEnvironment({ DAEMON_ARGS: joinWords(flags), HOME: "/root" })),
     linesFile(CONFIG_FILE, renderYaml(configuration(input, settings))),
@@ -55,8 +56,13 @@ export function kubelet(input: PlanInput): Contribution {
     pemFile("kubelet-server", "key", SERVING_KEY),
   ];
   const staticPods = settings.podManifestPath ? [directory(settings.podManifestPath)] : [];
+  const cloudConfig =
+    settings.cloudProvider === "external" ? [] : [linesFile("/etc/kubernetes/cloud.config", ["[global]"])];
+  // An instance in a warm pool must not register, nor do so by itself when it is next started.
+  const on = !input.facts.warming;
+  const service = unit(KUBELET_UNIT, { inputs, enabled: on, running: on });
   return {
-    tasks: [...inputs, provider.binary, ...staticPods, unit(KUBELET_UNIT, { inputs })],
+    tasks: [...inputs, provider.binary, ...staticPods, ...cloudConfig, service],
     certificates: [certificateRequest(input, "kubelet"), certificateRequest(input, "kubelet-server")],
     notes: kubeletNotes(input),
   };
@@ -64,7 +70,8 @@ export function kubelet(input: PlanInput): Contribution {
 
 /** With several addresses on the instance, kubelet could pick a pod's for the node. */
 function addressFlags({ config, facts }: PlanInput): string[] {
-  return config.Networking.cni?.usesSecondaryIP && facts.localIpv4 ? [`--node-ip=${facts.localIpv4}`] : [];
+  const primary = hasPodAddresses(config) && facts.localIpv4 ? [`--node-ip=${facts.localIpv4}`] : [];
+  return isIpv6Only(config.Networking) ? [...primary, "--node-ip=::"] : primary;
 }
 
 function configuration(input: PlanInput, settings: KubeletConfig): object {

@@ -1,4 +1,4 @@
-import type { Contribution } from "../builder.ts";
+import type { Contribution, PlanInput } from "../builder.ts";
 import { ids, linesFile, PACKAGES_TASK, unit, unitFile } from "../steps.ts";
 
 /** kOps gives every instance the same list, whichever of these run on it. */
@@ -25,8 +25,8 @@ const POLICY = [
   "notifempty",
 ];
 
-export function logRotation(): Contribution {
-  const rules = LOGS.map((name) =>
+export function logRotation({ config }: PlanInput): Contribution {
+  const rules = (config.UseCiliumEtcd ? [...LOGS, "etcd-cilium"] : LOGS).map((name) =>
     linesFile(`/etc/logrotate.d/${name}`, [`/var/log/${name}.log {`, ...POLICY.map((line) => `  ${line}`), "}"]),
   );
   // These two replace the package's units, whose daily run would let a log grow far past its maxsize.

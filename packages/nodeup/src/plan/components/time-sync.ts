@@ -1,3 +1,4 @@
+import { usesApt } from "../../facts/distribution.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
 import { linesFile, PACKAGES_TASK, unit } from "../steps.ts";
 
@@ -13,8 +14,11 @@ const CHRONY_CONFIG = [
   "logdir /var/log/chrony",
 ];
 
-export function timeSync({ config }: PlanInput): Contribution {
+export function timeSync({ config, facts }: PlanInput): Contribution {
   if (config.NTPUnmanaged) return {};
-  const settings = linesFile("/etc/chrony/chrony.conf", CHRONY_CONFIG, { after: [PACKAGES_TASK] });
-  return { packages: ["chrony"], tasks: [settings, unit("chrony.service", { inputs: [settings] })] };
+  const [path, service] = usesApt(facts.distribution)
+    ? ["/etc/chrony/chrony.conf", "chrony.service"]
+    : ["/etc/chrony.conf", "chronyd.service"];
+  const settings = linesFile(path, CHRONY_CONFIG, { after: [PACKAGES_TASK] });
+  return { packages: ["chrony"], tasks: [settings, unit(service, { inputs: [settings] })] };
 }

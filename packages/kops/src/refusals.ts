@@ -1,0 +1,97 @@
+import { posix } from "node:path";
+import type { BootConfig } from "./config/boot-config.ts";
+import { additionPath } from "./config/containerd-config.ts";
+import type { NodeupConfig } from "./config/nodeup-config.ts";
+import { effectiveHooks, effectiveVolumes, FILE_ASSET_DIRECTORY, FILESYSTEMS, isUnitName, isWithin } from "./extras.ts";
+
+/** What the system or nodeup itself needs at every boot. A volume over one of these would hide it. */
+const NEVER_HIDDEN = [
+  "/var/lib/nodeup",
+  "/etc",
+  "/usr",
+  "/etc/systemd/system",
+  "/usr/bin",
+  "/usr/sbin",
+  "/usr/lib/systemd/system",
+  "/bin",
+  "/sbin",
+  "/lib",
+  "/run/nodeup",
+  "/opt/kops/bin",
+  "/opt/kops/conf",
+];
+
+/** What our nodeup refuses in kube_env.yaml alone, each by name. */
+export function bootRefusals({ CloudProvider, InstanceGroupRole, ConfigServer }: BootConfig): string[] {
+  return named(
+    CloudProvider.toLowerCase() !== "aws" && `CloudProvider ${CloudProvider} (only aws)`,
+    InstanceGroupRole.toLowerCase() !== "node" && `InstanceGroupRole ${InstanceGroupRole} (only Node)`,
+    !ConfigServer && "a config from the state store (no ConfigServer), as on control-plane and gossip instances",
+  );
+}
+
+/** What our nodeup refuses on any machine. It also refuses some distributions, and NVIDIA where there is a GPU. */
+export function configRefusals(boot: BootConfig, config: NodeupConfig): string[] {
+  return [
+    ...bootRefusals(boot),
+    ...named(
+      config.APIServerConfig && "APIServerConfig",
+      config.ControlPlaneConfig && "ControlPlaneConfig",
+      config.usesLegacyGossip && "usesLegacyGossip (gossip DNS)",
+      (config.GVisor?.enabled || config.containerdConfig.gvisor?.enabled) && "GVisor",
+    ),
+    ...containerdRefusals(config),
+    ...extrasRefusals(config),
+    ...volumeRefusals(config),
+  ];
+}
+
+export function wantsNvidia({ NvidiaGPU, containerdConfig }: NodeupConfig): boolean {
+  return Boolean(NvidiaGPU?.enabled || containerdConfig.nvidiaGPU?.enabled);
+}
+
+function containerdRefusals({
+  containerdConfig: { configAdditions = {}, registryMirrors = {} },
+}: NodeupConfig): string[] {
+  return [
+    ...Object.keys(configAdditions)
+      .filter((key) => !additionPath(key))
+      .map((key) => `the configAdditions key ${JSON.stringify(key)} (not a dotted path)`),
+    ...Object.keys(registryMirrors)
+      .filter((name) => /\p{Cc}/u.test(name) || name.split("/").some((part) => /^\.{0,2}$/.test(part)))
+      .map((name) => `registryMirrors for ${JSON.stringify(name)} (not a registry's name)`),
+  ];
+}
+
+function extrasRefusals(config: NodeupConfig): string[] {
+  const staysInside = (name: string): boolean =>
+    posix.join(FILE_ASSET_DIRECTORY, name, ".").startsWith(`${FILE_ASSET_DIRECTORY}/`);
+  return [
+    ...effectiveHooks(config)
+      .filter(({ unit }) => !isUnitName(unit))
+      .map(({ name }) => `the hook "${name}" (not the name of a unit that systemd can start)`),
+    ...(config.FileAssets ?? [])
+      .filter(({ path, name = "" }) => !path && !staysInside(name))
+      .map(({ name = "" }) => `the fileAsset "${name}" (no path, and its name is no file in ${FILE_ASSET_DIRECTORY})`),
+  ];
+}
+
+function volumeRefusals(config: NodeupConfig): string[] {
+  const [paths, devices] = [new Set<string>(), new Set<string>()];
+  return effectiveVolumes(config).flatMap(({ device, path, filesystem }) => {
+    const hidden = NEVER_HIDDEN.find((needed) => isWithin(needed, path));
+    const faults = named(
+      hidden && `it would hide ${hidden}`,
+      !device.startsWith("/") && "its device is not an absolute path",
+      !FILESYSTEMS.some((known) => known === filesystem) && `${filesystem} is none of ${FILESYSTEMS.join(", ")}`,
+      (paths.has(path) || devices.has(device)) && "its path or device is given twice",
+    );
+    paths.add(path);
+    devices.add(device);
+    return faults.map((fault) => `the volumeMount at ${path} (${fault})`);
+  });
+}
+
+function named(...candidates: (string | false | undefined)[]): string[] {
+  return candidates.filter((name) => typeof name === "string");
+}

@@ -1,0 +1,40 @@
+import { isIpv6Only } from "@nodeboot/kops";
+import { isRelease, usesApt } from "../../facts/distribution.ts";
+import type { Contribution, PlanInput } from "../builder.ts";
+import { certificateRequest, kubeconfig } from "../credentials.ts";
+import { fileId, PACKAGES_TASK } from "../steps.ts";
+import type { Task } from "../task.ts";
+
+export function calico({ config: { Networking }, facts }: PlanInput): Contribution {
+  const mayEncrypt = Networking.calico && Networking.calico.wireguardEnabled !== false && !isIpv6Only(Networking);
+  return mayEncrypt && facts.distribution.id === "ubuntu" ? { packages: ["wireguard"] } : {};
+}
+
+export function kubeRouter(input: PlanInput): Contribution {
+  if (!input.config.Networking.kubeRouter) return {};
+  const { distribution } = input.facts;
+  // The pod mounts rt_tables from where iproute2 6.5 and later keep it.
+  const path = "/usr/share/iproute2";
+  const link: Task = { id: fileId(path), kind: "symlink", path, target: "/etc/iproute2", after: [PACKAGES_TASK] };
+  const isRecent = isRelease(distribution, "debian", 13) || isRelease(distribution, "ubuntu", 24.1);
+  return {
+    certificates: [certificateRequest(input, "kube-router")],
+    tasks: [
+      kubeconfig(input, "kube-router", "/var/lib/kube-router/kubeconfig"),
+      ...(usesApt(distribution) && !isRecent ? [link] : []),
+    ],
+  };
+}
+
+/** With dns=none, user data gives the control plane's addresses and no name server knows them. */
+export function controlPlaneHosts({ boot: { APIServerIPs = [] }, config }: PlanInput): Contribution {
+  if (APIServerIPs.length === 0) return {};
+  const names = ["api", "kops-controller"].map((service) => `${service}.internal.${config.ClusterName}`);
+  const records = Object.fromEntries(names.map((name) => [name, APIServerIPs]));
+  return { tasks: [{ id: "UpdateEtcHosts", kind: "hosts", path: "/etc/hosts", records, after: [] }] };
+}
+
+/** kops-controller makes the prefix the node's pod CIDR. */
+export function ipv6Prefix({ config }: PlanInput): Contribution {
+  return isIpv6Only(config.Networking) ? { tasks: [{ id: "Prefix", kind: "ipv6-prefix", after: [] }] } : {};
+}

@@ -1,0 +1,32 @@
+import { effectiveFileAssets, FILE_ASSET_DIRECTORY } from "@nodeboot/kops";
+import type { PlanInput } from "../builder.ts";
+import { directory, file, UNIT_DIRECTORY } from "../steps.ts";
+import type { Task } from "../task.ts";
+import { refuse } from "../unsupported.ts";
+
+const DEFAULT_MODE = "0440";
+const PERMISSIONS = 0o777;
+
+/** As in kOps, a unit that nodeup defines wins over a fileAsset, and any other path that both write is an error. */
+export function fileAssets({ config }: PlanInput, planned: readonly Task[]): { tasks: Task[]; notes: string[] } {
+  const tasks = [directory(FILE_ASSET_DIRECTORY)];
+  const taken = new Set([...planned, ...tasks].flatMap((task) => ("path" in task ? task.path : [])));
+  const [notes, clashes]: [string[], string[]] = [[], []];
+  for (const { path, content = "", isBase64, mode } of effectiveFileAssets(config)) {
+    // /lib is a link to /usr/lib on every supported distribution.
+    const real = path.replace(/^\/lib\//, "/usr/lib/");
+    const bits = Number.parseInt(mode || DEFAULT_MODE, 8);
+    if (!taken.has(real)) {
+      tasks.push(
+        file(path, isBase64 ? Buffer.from(content, "base64") : content, { mode: bits & PERMISSIONS, secret: true }),
+      );
+      if (bits > PERMISSIONS) notes.push(`the fileAsset at ${path} gets no setuid, setgid or sticky bit, as in kOps`);
+    } else if (real.startsWith(`${UNIT_DIRECTORY}/`)) {
+      notes.push(`the fileAsset at ${path} gives way to the unit of that name, as in kOps: use a drop-in`);
+    } else {
+      clashes.push(`the fileAsset at ${path} (nodeup writes that path itself)`);
+    }
+  }
+  refuse(clashes);
+  return { tasks, notes };
+}

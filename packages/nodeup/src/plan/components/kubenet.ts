@@ -1,0 +1,33 @@
+import { isIpv6Only, type NodeupConfig } from "@nodeboot/kops";
+import { file } from "../steps.ts";
+import type { Task } from "../task.ts";
+import { rulesAtBoot } from "./firewall.ts";
+
+export const CNI_TEMPLATE = "/etc/containerd/config-cni.template";
+
+/** containerd makes the CNI config from this, once the node has been given its pod CIDR. */
+export function cniTemplate({ UsesKubenet, Networking }: NodeupConfig): Task[] {
+  if (!UsesKubenet) return [];
+  const routes = ["0.0.0.0/0", ...(isIpv6Only(Networking) ? ["::/0"] : [])].map((dst) => ({ dst }));
+  const plugins = [
+    { type: "ptp", ipam: { type: "host-local", ranges: [[{ subnet: "{{.PodCIDR}}" }]], routes } },
+    { type: "portmap", capabilities: { portMappings: true } },
+  ];
+  return [
+    file(CNI_TEMPLATE, `${JSON.stringify({ cniVersion: "1.0.0", name: "k8s-pod-network", plugins }, null, 2)}\n`),
+  ];
+}
+
+/** Traffic that leaves the cluster takes the node's address. */
+export function masquerade({ UsesKubenet, Networking }: NodeupConfig): Task[] {
+  const cidr = Networking.nonMasqueradeCIDR;
+  if (!UsesKubenet || !cidr || cidr.endsWith("/0")) return [];
+  const script = `nat() { ${isIpv6Only(Networking) ? "ip6tables" : "iptables"} -w -t nat "$@"; }
+nat -N IP-MASQ 2>/dev/null || nat -F IP-MASQ
+nat -A IP-MASQ -d '${cidr}' -j RETURN
+nat -A IP-MASQ -j MASQUERADE
+set -- POSTROUTING -m addrtype ! --dst-type LOCAL -j IP-MASQ
+nat -C "$@" 2>/dev/null || nat -A "$@"
+`;
+  return rulesAtBoot("cni-iptables-setup.service", "Masquerade the traffic of pods", "cni-iptables-setup", script);
+}

@@ -1,0 +1,61 @@
+import { effectiveVolumes, type Volume } from "@nodeboot/kops";
+import { usesApt } from "../../facts/distribution.ts";
+import type { Contribution, PlanInput } from "../builder.ts";
+import { renderUnit } from "../render/unit-file.ts";
+import { CONTAINERD_UNIT, directory, ids, KUBELET_UNIT, linesFile, PACKAGES_TASK } from "../steps.ts";
+import type { Task } from "../task.ts";
+
+const LOCAL_UNITS = "/etc/systemd/system";
+
+export function volumes({ config, facts }: PlanInput): Contribution {
+  const wanted = effectiveVolumes(config);
+  if (wanted.length === 0) return {};
+  const mkfsPackages = ({ filesystem }: Volume): string[] => {
+    // Debian's and Ubuntu's own root is ext4.
+    if (filesystem.startsWith("ext")) return usesApt(facts.distribution) ? [] : ["e2fsprogs"];
+    return [filesystem === "xfs" ? "xfsprogs" : "btrfs-progs"];
+  };
+  // Without its volume a service would fill the root disk, so at boot it waits, and stays down if the mount fails.
+  const units = wanted.map(({ path }) => mountUnit(path));
+  const dropIns = [CONTAINERD_UNIT, KUBELET_UNIT].map((service) =>
+    linesFile(
+      `${LOCAL_UNITS}/${service}.d/50-nodeup-volumes.conf`,
+      renderUnit({ Unit: { Requires: units, After: units } }),
+    ),
+  );
+  return {
+    packages: wanted.flatMap(mkfsPackages),
+    tasks: [...dropIns, ...wanted.flatMap((volume) => mount(volume, dropIns, mkfsPackages(volume).length > 0))],
+  };
+}
+
+/** The volume waits for the drop-ins, so that its reload makes systemd read them before either service starts. */
+function mount(volume: Volume, dropIns: readonly Task[], needsPackages: boolean): Task[] {
+  const { device, path, filesystem, formatOptions, mountOptions } = volume;
+  const unit = mountUnit(path);
+  const definition = linesFile(
+    `${LOCAL_UNITS}/${unit}`,
+    renderUnit({
+      Unit: { Description: "A volume of this instance group" },
+      // With nofail the rest of the boot does not wait for a missing device.
+      Mount: {
+        What: device,
+        Where: path,
+        Type: filesystem,
+        Options: [...new Set([...mountOptions, "nofail"])].join(","),
+      },
+    }),
+  );
+  const mountPoint = directory(path);
+  const after = [...ids([definition, mountPoint, ...dropIns]), ...(needsPackages ? [PACKAGES_TASK] : [])];
+  const action = { kind: "volume", device, mountPoint: path, unit, filesystem, formatOptions } as const;
+  return [definition, mountPoint, { id: `Volume/${path}`, ...action, after, triggers: [definition.id] }];
+}
+
+/** As `systemd-escape --path --suffix=mount` gives it: systemd accepts no other name for the unit. */
+function mountUnit(path: string): string {
+  const escaped = path
+    .slice(1)
+    .replace(/^\.|[^\w:./]/gu, (character) => Buffer.from(character).toString("hex").replace(/../g, "\\x$&"));
+  return `${escaped.replaceAll("/", "-")}.mount`;
+}
