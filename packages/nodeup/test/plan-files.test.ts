@@ -51,14 +51,19 @@ t.test("kubelet's config file holds converted settings over safe defaults", asyn
   t.equal(kubeletConf({ resolvConf: "" }, { usesResolved: true }).resolvConf, "");
 });
 
-t.test("kubelet's flags omit labels, and a note names each setting not passed on", async (t) => {
-  const KubeletConfig = { logLevel: 0, registerNode: false, hostnameOverride: "@aws", nodeLabels: { "a.io/b": "c" } };
+t.test("kubelet's flags hold the labels it permits, and a note names each setting not passed on", async (t) => {
+  const KubeletConfig = {
+    logLevel: 0,
+    registerNode: false,
+    hostnameOverride: "@aws",
+    nodeLabels: { "a.io/b": "c", "k8s.io/d": "" },
+  };
   const config = { KubeletConfig, Networking: { cni: { usesSecondaryIP: true } } };
   t.match(
     content("/etc/sysconfig/kubelet", config, { localIpv4: "10.1.2.3" }),
-    'DAEMON_ARGS="--hostname-override=i-0abc --register-node=false --runtime-request-timeout=15m0s --node-ip=10.1.2.3 --config=',
+    'DAEMON_ARGS="--hostname-override=i-0abc --node-labels=a.io/b=c --register-node=false --runtime-request-timeout=15m0s --node-ip=10.1.2.3 --config=',
   );
-  t.match(buildPlan(planInput(config)).notes, [/hostnameOverride is replaced by i-0abc/, /labels.*a\.io\/b$/]);
+  t.match(buildPlan(planInput(config)).notes, [/hostnameOverride is replaced by i-0abc/, /labels.*: k8s\.io\/d$/]);
   t.strictSame(buildPlan(planInput()).notes, []);
 });
 

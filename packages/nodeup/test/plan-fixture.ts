@@ -1,4 +1,6 @@
 import { parseNodeupConfig } from "@nodeboot/kops";
+import { checkGraph } from "../src/executor/graph.ts";
+import { buildPlan } from "../src/plan/index.ts";
 
 export const asset = (name) => `${"5e".repeat(32)}@https://assets.test/${name},https://mirror.test/${name}`;
 
@@ -53,4 +55,16 @@ export function planInput(config = {}, facts = {}) {
     secrets: {},
     facts: { arch: "amd64", distribution, identity: IDENTITY, nodeName: "i-0abc", usesResolved: false, ...facts },
   };
+}
+
+/** The tasks by id, once the graph has been found sound. */
+export function plan(config = {}, facts = {}) {
+  const { tasks } = buildPlan(planInput(config, facts));
+  checkGraph(tasks);
+  return Object.fromEntries(tasks.map((task) => [task.id, task]));
+}
+
+export function ancestors(tasks, id, found = new Set()) {
+  for (const before of tasks[id].after) if (!found.has(before)) ancestors(tasks, before, found.add(before));
+  return found;
 }

@@ -1,18 +1,10 @@
 import t from "tap";
 import { buildPlan, refuseUnsupportedBoot } from "../src/plan/index.ts";
-import { asset, ASSETS, BOOT, planInput } from "./plan-fixture.ts";
+import { ancestors, asset, ASSETS, BOOT, plan, planInput } from "./plan-fixture.ts";
 
 const CILIUM = { Networking: { cilium: {} } };
 const KUBELET = "Service/kubelet.service";
 const CONTAINERD = "Service/containerd.service";
-
-const plan = (config, facts) =>
-  Object.fromEntries(buildPlan(planInput(config, facts)).tasks.map((task) => [task.id, task]));
-
-function ancestors(tasks, id, found = new Set()) {
-  for (const before of tasks[id].after) if (!found.has(before)) ancestors(tasks, before, found.add(before));
-  return found;
-}
 
 t.test("the plan is a graph with distinct ids, known edges and no cycle", async (t) => {
   const { tasks } = buildPlan(planInput({ ...CILIUM, packages: ["jq"] }));
@@ -142,14 +134,17 @@ t.test("Cilium's mounts are never restarted, and systemd's own is left to it", a
 });
 
 t.test("everything unsupported is named in one refusal", async (t) => {
-  const config = { Hooks: [null, [{ name: "h" }]], GVisor: { enabled: true }, Networking: { calico: {} } };
+  const config = { GVisor: { enabled: true }, usesLegacyGossip: true };
   t.throws(() => plan(config, { distribution: { id: "flatcar", version: "4081" } }), {
     code: "UNSUPPORTED",
     retryable: false,
-    message: /flatcar 4081.*; Hooks; Networking.calico; GVisor$/,
+    message: /flatcar 4081.*; usesLegacyGossip.*; GVisor$/,
   });
   t.doesNotThrow(() => plan({ Hooks: [null, null], NvidiaGPU: { enabled: false }, FileAssets: [] }));
-  t.doesNotThrow(() => refuseUnsupportedBoot(BOOT));
+  t.doesNotThrow(() => refuseUnsupportedBoot({ ...BOOT, CloudProvider: "AWS", InstanceGroupRole: "node" }));
+  const onInstance = (gpuMakers) => plan({ NvidiaGPU: { enabled: true } }, { instanceType: { name: "g9", gpuMakers } });
+  t.doesNotThrow(() => onInstance([]));
+  t.throws(() => onInstance(["nvidia"]), { code: "UNSUPPORTED", message: /NvidiaGPU \(g9 has a GPU/ });
   t.throws(() => refuseUnsupportedBoot({ CloudProvider: "gce", InstanceGroupRole: "ControlPlane" }), {
     code: "UNSUPPORTED",
     message: /CloudProvider gce.*InstanceGroupRole ControlPlane.*no ConfigServer/,
