@@ -6,6 +6,7 @@ import { refuse } from "../unsupported.ts";
 
 const DEFAULT_MODE = "0440";
 const PERMISSIONS = 0o777;
+const WORLD_READABLE = 0o004;
 
 /** As in kOps, a unit that nodeup defines wins over a fileAsset, and any other path that both write is an error. */
 export function fileAssets({ config }: PlanInput, planned: readonly Task[]): { tasks: Task[]; notes: string[] } {
@@ -18,7 +19,10 @@ export function fileAssets({ config }: PlanInput, planned: readonly Task[]): { t
     const bits = Number.parseInt(mode || DEFAULT_MODE, 8);
     if (!taken.has(real)) {
       tasks.push(
-        file(path, isBase64 ? Buffer.from(content, "base64") : content, { mode: bits & PERMISSIONS, secret: true }),
+        file(path, isBase64 ? Buffer.from(content, "base64") : content, {
+          mode: bits & PERMISSIONS,
+          secret: !(bits & WORLD_READABLE),
+        }),
       );
       if (bits > PERMISSIONS) notes.push(`the fileAsset at ${path} gets no setuid, setgid or sticky bit, as in kOps`);
     } else if (real.startsWith(`${UNIT_DIRECTORY}/`)) {
