@@ -1,5 +1,8 @@
 import type { Imds } from "./imds.ts";
 
+/** Where Auto Scaling is taking the instance. Absent outside a group. */
+export const LIFECYCLE_STATE = "meta-data/autoscaling/target-lifecycle-state";
+
 export interface InstanceIdentity {
   readonly instanceId: string;
   readonly instanceType: string;

@@ -1,33 +1,79 @@
-import { runProgram, sleep, usageError } from "@nodeboot/daemon";
+import { stat } from "node:fs/promises";
+import { isSea } from "node:sea";
+import { type Notifier, runProgram, type Runtime, unlessMissing, usageError } from "@nodeboot/daemon";
+import type { Order, Passes } from "./agent/passes.ts";
+import { Root } from "./host/root.ts";
+import type { World } from "./join/world.ts";
 import { FLAGS } from "./options.ts";
 import { KeyPool } from "./pki/keys.ts";
 
+// Each command imports only what it needs, which keeps the join quick to start and the agent small.
+
 const USAGE = `nodeup sets up a kOps worker on EC2 and joins it to its cluster.
 
-Usage: nodeup [flags]`;
+Usage:
+  nodeup [flags]     join, and with --daemon stay on as an agent
+  nodeup status      the phase, each task's time and last error, and the certificates' days left
+  nodeup doctor      find the first broken link between this machine and the cluster, changing nothing`;
+
+/** kubelet's two and kube-proxy's. */
+const USUAL_KEYS = 3;
 
 void runProgram({
   name: "nodeup",
   usage: USAGE,
   flags: FLAGS,
   async run(options, operands, runtime) {
-    if (operands.length > 0) throw usageError(`unknown command "${operands.join(" ")}"`);
     // Directories get the modes that we name, whatever the caller's umask.
     process.umask(0o022);
-    const dryrun = options.dryrun || options.target === "dryrun";
-    const keys = new KeyPool();
-    if (!dryrun) keys.prepare(3);
-    const world = await (await import("./real-world.ts")).realWorld(options, runtime);
-    if (dryrun) {
-      await (await import("./commands/dryrun.ts")).dryRun(options, world, runtime);
-      return 0;
-    }
-    try {
-      await (await import("./commands/join.ts")).join(options, keys, world, runtime);
-      if (options.daemon) await sleep(runtime.clock, Infinity, runtime.signal);
-    } catch (error) {
-      if (!options.daemon || !runtime.signal.aborted) throw error;
+    const root = new Root(options.root ?? "/");
+    if (!(await unlessMissing(stat(root.directory)))?.isDirectory())
+      throw usageError(`--root: ${root.directory} is not a directory`);
+    const world = async (): Promise<World> => (await import("./real-world.ts")).realWorld(root, options, runtime);
+
+    const command = operands.join(" ");
+    if (command === "status") return (await import("./commands/status.ts")).showStatus(options, root, runtime);
+    if (command === "doctor") return (await import("./doctor/index.ts")).runDoctor(options, await world(), runtime);
+    if (command) throw usageError(`unknown command "${command}"`);
+
+    const passesFor = async (notifier: Pick<Notifier, "status" | "alive">, joining: boolean): Promise<Passes> => {
+      const keys = new KeyPool();
+      if (joining) keys.prepare(USUAL_KEYS);
+      return (await import("./join/local-passes.ts")).localPasses(options, keys, await world(), notifier);
+    };
+    if (options.dryrun || options.target === "dryrun") {
+      await (await import("./commands/dryrun.ts")).dryRun(options, await world(), runtime);
+    } else if (options["agent-order"]) {
+      const order = JSON.parse(options["agent-order"]) as Order;
+      const { serveOrder } = await import("./agent/serve-order.ts");
+      await serveOrder(order, (notifier) => passesFor(notifier, order.pass === "converge"), runtime);
+    } else if (options.daemon) {
+      await stayOn(root, runtime);
+    } else {
+      const passes = await passesFor(runtime.notifier, true);
+      const { summary, transition } = await passes.converge(null, runtime.signal);
+      runtime.notifier.ready(summary);
+      if (transition && !(await passes.completeHook(transition, runtime.signal))) {
+        runtime.log.info(`${transition.group} has no lifecycle action waiting for this instance`);
+      }
     }
     return 0;
   },
 });
+
+async function stayOn(root: Root, runtime: Runtime): Promise<void> {
+  const [{ runAgent }, { childPasses }, { realSenses }] = await Promise.all([
+    import("./agent/agent.ts"),
+    import("./agent/child-passes.ts"),
+    import("./agent/senses.ts"),
+  ]);
+  const passes = childPasses(
+    [process.execPath, ...(isSea() ? [] : process.argv.slice(1, 2))],
+    process.argv.slice(2),
+    runtime,
+  );
+  await runAgent(
+    { passes, senses: realSenses(root, runtime), onReload: (listener) => process.on("SIGHUP", listener) },
+    runtime,
+  );
+}

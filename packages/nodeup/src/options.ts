@@ -11,7 +11,9 @@ export const FLAGS = {
   root: flag.text("DIR", "treat DIR as /: only files change, and only inside it"),
   arch: flag.choice(["amd64", "arm64"], process.arch === "arm64" ? "arm64" : "amd64", "the architecture of the assets"),
   "dns-server": dnsServerFlag,
-  daemon: flag.switch("stay after the join"),
+  daemon: flag.switch("stay after the join, as an agent"),
+  // How the agent starts its own passes.
+  "agent-order": flag.text("JSON", ""),
 };
 
 export type Options = FlagValues<typeof FLAGS>;

@@ -65,7 +65,7 @@ t.test("edges grow with the sum of hooks and files", async (t) => {
   t.ok(Object.values(tasks).flatMap(({ after }) => after).length < 10_000);
 });
 
-t.test("fileAssets are decoded, secret, and written before any unit starts", async (t) => {
+t.test("fileAssets are decoded, secret unless world-readable, and written before any unit starts", async (t) => {
   const tasks = plan({
     FileAssets: [
       { path: "/opt/a", content: "aGk=", isBase64: true, mode: "755" },
@@ -73,8 +73,8 @@ t.test("fileAssets are decoded, secret, and written before any unit starts", asy
       { name: "b", content: "aG\nk", isBase64: true },
     ],
   });
-  t.has(tasks["File//opt/a"], { content: Buffer.from("hi"), mode: 0o755, secret: true });
-  t.has(tasks["File//srv/kubernetes/assets/b"], { content: Buffer.from("hi"), mode: 0o440 });
+  t.has(tasks["File//opt/a"], { content: Buffer.from("hi"), mode: 0o755, secret: false });
+  t.has(tasks["File//srv/kubernetes/assets/b"], { content: Buffer.from("hi"), mode: 0o440, secret: true });
   const units = Object.values(tasks).filter(({ kind }) => kind === "unit");
   t.ok(units.every(({ id }) => ancestors(tasks, id).has("File//opt/a")));
   t.throws(() => plan({ FileAssets: [{ name: "b", content: "a!", isBase64: true }] }), /must be base64/);

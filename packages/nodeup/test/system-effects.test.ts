@@ -22,7 +22,7 @@ function inOrder(t, commands, ...patterns) {
 }
 
 t.test("a warm pool: images and no kubelet while warming, and the hook on each transition", async (t) => {
-  const { sandbox, worker, system, run, log } = await setUp(
+  const { sandbox, worker, system, run } = await setUp(
     t,
     (config) => Object.assign(config, { EnableLifecycleHook: true, warmPoolImages: ["registry.test/cni:1"] }),
     { lifecycleHook: "kops-warmpool", targetLifecycleState: "Warmed:Stopped" },
@@ -38,8 +38,7 @@ t.test("a warm pool: images and no kubelet while warming, and the hook on each t
   t.same([system.takeChanges(), sandbox.aws.callsTo("CompleteLifecycleAction").length], [[], 1]);
 
   worker.instance.targetLifecycleState = "InService";
-  await run();
-  t.match(log.text, /no kops-warmpool action waiting/, "that is no failure");
+  await t.resolves(run(), "no action is waiting yet, which is no failure");
   inOrder(t, system.takeChanges(), /enable .* kubelet/, /start .* kubelet/);
   worker.instance.pendingHooks.add("kops-warmpool");
   await run();

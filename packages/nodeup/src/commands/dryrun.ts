@@ -10,11 +10,11 @@ import type { World } from "../join/world.ts";
 import { DEFAULT_CONF, type Options } from "../options.ts";
 import { KeyPool } from "../pki/keys.ts";
 import type { Task } from "../plan/task.ts";
+import { UNOBSERVED } from "../status/progress.ts";
 
 /** Asks the controller for the config, and for nothing else. */
 export async function dryRun(options: Options, world: World, { print, signal }: Runtime): Promise<void> {
-  const observer = { started: () => {}, finished: () => {}, failed: () => {} };
-  const executor = { ...world, observer, timeoutMs: options["task-timeout"] };
+  const executor = { ...world, observer: UNOBSERVED, timeoutMs: options["task-timeout"] };
   const boot = await readBootConfig(options.conf ?? (await world.root.locate(DEFAULT_CONF)), world.log);
   const { planned } = await prepare(boot, { world, executor, arch: options.arch, keys: new KeyPool(), signal }, false);
   if (!planned) {

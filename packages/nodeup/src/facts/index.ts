@@ -1,5 +1,5 @@
 import { statfs } from "node:fs/promises";
-import type { Imds, InstanceIdentity } from "@nodeboot/aws";
+import { type Imds, type InstanceIdentity, LIFECYCLE_STATE } from "@nodeboot/aws";
 import { unlessMissing } from "@nodeboot/daemon";
 import { type BootConfig, isIpv6Only, type NodeupConfig, podsUseEnis, wantsNvidia } from "@nodeboot/kops";
 import type { Root } from "../host/root.ts";
@@ -52,7 +52,7 @@ export async function gatherFacts(inputs: FactInputs, signal: AbortSignal): Prom
   const [hasUplinks, lifecycleState, nodeName, localIpv4, primaryInterface, instanceType, bpfMounted] =
     await Promise.all([
       root.exists(RESOLVED_UPLINKS),
-      imds.optional("meta-data/autoscaling/target-lifecycle-state", signal),
+      imds.optional(LIFECYCLE_STATE, signal),
       config.useIPBasedNodeNames ? readAddressBasedName(imds, identity, signal) : identity.instanceId,
       readAddressIfNeeded(inputs, signal),
       usesEnis && claimsNewInterfaces(distribution) ? findPrimaryInterface(imds, root, signal) : undefined,

@@ -37,16 +37,18 @@ export class CertificateStore {
 
   async obtain(attempt: Attempt): Promise<Outcome> {
     if (this.valid) return "unchanged";
+    if (await this.replace(attempt)) return "changed";
+    throw new DaemonError("NODE_ADOPTED", "the node is Ready with the certificates that it has", { retryable: false });
+  }
+
+  /** False when the controller refuses because this node is Ready. */
+  async replace(attempt: Attempt): Promise<boolean> {
     const { root, controller, keys, nodeName, requests } = this.#inputs;
     const credentials = await controller.fetchCertificates(requests, nodeName, keys, attempt);
-    if (credentials === ALREADY_READY) {
-      throw new DaemonError("NODE_ADOPTED", "the node is Ready with the certificates that it has", {
-        retryable: false,
-      });
-    }
+    if (credentials === ALREADY_READY) return false;
     await saveNodeState(root, { ...this.#state, credentials });
     this.#state = { ...this.#state, credentials };
-    return "changed";
+    return true;
   }
 
   /** The file that a credential task stands for; undefined until there are certificates. */

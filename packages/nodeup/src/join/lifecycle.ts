@@ -1,5 +1,5 @@
 import { type AwsApi, AwsError, createAwsApi } from "@nodeboot/aws";
-import type { Log } from "@nodeboot/daemon";
+import { classify, errorCode, type Log } from "@nodeboot/daemon";
 import { type Attempt, type ExecutorSettings, runJob } from "../executor/executor.ts";
 import type { Root } from "../host/root.ts";
 import { Markers } from "../state/markers.ts";
@@ -15,6 +15,8 @@ export interface Transition {
   readonly instanceId: string;
   /** Such as `Warmed:Stopped` or `InService`. */
   readonly targetState: string | undefined;
+  /** The config says that the group has a hook. Otherwise it only might. */
+  readonly expected: boolean;
 }
 
 /** Returns false when the group has no action waiting, which may only mean not yet. */
@@ -30,9 +32,14 @@ export async function finishTransition(
   }
   const aws = createAwsApi({ ...world, region: transition.region });
   const run = (attempt: Attempt): Promise<boolean> => completeHook(transition, { ...world, aws }, attempt.signal);
-  const done = await runJob({ id: "LifecycleHook", after: [], run }, executor, signal);
-  if (!done) world.log.info(`${transition.group} has no ${WARM_POOL_HOOK} action waiting for this instance`);
-  return done;
+  if (transition.expected) return runJob({ id: "LifecycleHook", after: [], run }, executor, signal);
+  return run({ signal, report: () => {} }).catch((error: unknown) => {
+    // kOps lets only a warm pool's role ask, so a denial is the usual answer.
+    if (errorCode(error) === "AWS_DENIED") return true;
+    signal.throwIfAborted();
+    world.log.warn(classify(error).within("cannot look for a lifecycle hook"));
+    return false;
+  });
 }
 
 async function completeHook(

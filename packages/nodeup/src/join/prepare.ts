@@ -25,6 +25,8 @@ export interface Run {
 export interface Prepared {
   readonly identity: InstanceIdentity;
   readonly aws: AwsApi;
+  /** The Auto Scaling group's name. */
+  readonly group: string;
   /** Absent for a Ready node whose config the controller will not serve and that we have not saved. */
   readonly planned?: Planned;
 }
@@ -37,8 +39,6 @@ export interface Planned {
   readonly stateIsSaved: boolean;
   readonly certificates: CertificateStore;
 }
-
-export const FACTS_TASK = "HostFacts";
 
 /** From the boot config to a whole plan. It changes nothing but another instance's identity, and that only if allowed. */
 export async function prepare(boot: WorkerBoot, run: Run, mayDiscard: boolean): Promise<Prepared> {
@@ -61,13 +61,13 @@ export async function prepare(boot: WorkerBoot, run: Run, mayDiscard: boolean): 
   const controller = new ControllerSession(boot, identity, world);
   const served =
     saved?.config ?? (await step("NodeConfig", (attempt) => controller.fetchConfig(attempt), BOOTSTRAP_TASK));
-  if (served === ALREADY_READY) return { identity, aws };
+  if (served === ALREADY_READY) return { identity, aws, group: `${boot.InstanceGroupName}.${boot.ClusterName}` };
   log.info(saved ? "using the saved config" : "received the config from kops-controller, and its hash matches");
 
   const config = readNodeupConfig(served.text, log);
   // A stopped instance can be given another type.
   let instanceType = saved?.instanceType?.name === identity.instanceType ? saved.instanceType : undefined;
-  const facts = await step(FACTS_TASK, ({ signal }) => {
+  const facts = await step("HostFacts", ({ signal }) => {
     const describe = async (): Promise<InstanceTypeInfo> =>
       (instanceType ??= await describeInstanceType(aws.ec2, identity.instanceType, signal));
     return gatherFacts({ boot, config, identity, imds, root, arch, describeInstanceType: describe }, signal);
@@ -86,5 +86,6 @@ export async function prepare(boot: WorkerBoot, run: Run, mayDiscard: boolean): 
   const stateIsSaved = saved !== undefined && saved.instanceType === instanceType;
   const requests = plan.tasks.flatMap((task) => (task.kind === "certificates" ? task.requests : []));
   const certificates = new CertificateStore({ root, controller, keys, nodeName: facts.nodeName, requests }, state);
-  return { identity, aws, planned: { config, facts, plan, state, stateIsSaved, certificates } };
+  const group = `${boot.InstanceGroupName}.${config.ClusterName}`;
+  return { identity, aws, group, planned: { config, facts, plan, state, stateIsSaved, certificates } };
 }

@@ -1,0 +1,26 @@
+import { lstatSync } from "node:fs";
+import type { Imds } from "@nodeboot/aws";
+import type { Runtime } from "@nodeboot/daemon";
+import type { Root } from "../host/root.ts";
+import type { Senses } from "./duties.ts";
+
+export function realSenses(root: Root, { env, clock }: Runtime): Senses {
+  let imds: Imds | undefined;
+  const places = new WeakMap<readonly string[], string[]>();
+  return {
+    async lifecycleState(signal) {
+      // Loaded late, so that only a warm pool's agents carry an HTTP client.
+      const { Imds, imdsEndpoint, LIFECYCLE_STATE } = await import("@nodeboot/aws");
+      return (imds ??= new Imds(imdsEndpoint(env), clock)).optional(LIFECYCLE_STATE, signal);
+    },
+    async fingerprint(paths) {
+      const located = places.get(paths) ?? (await Promise.all(paths.map((path) => root.locateEntry(path))));
+      places.set(paths, located);
+      // Any change to a file, its mode or its owner moves the change time.
+      return located.map((path) => lstatSync(path, { throwIfNoEntry: false })?.ctimeMs).join();
+    },
+    async cloudInitIsRunning() {
+      return (await root.exists("/run/cloud-init/status.json")) && !(await root.exists("/run/cloud-init/result.json"));
+    },
+  };
+}

@@ -1,0 +1,21 @@
+import type { Log } from "@nodeboot/daemon";
+import type { Root } from "../host/root.ts";
+import { loadNodeState } from "../state/node-state.ts";
+import { expiryOf } from "./certificates.ts";
+import { readKubeletCredential } from "./kubeconfig.ts";
+
+/** When each of the node's certificates expires, by name. Of a node that kOps joined, only kubelet's is known. */
+export async function certificateExpiries(root: Root, log: Log): Promise<Record<string, number>> {
+  const inUse = await readKubeletCredential(root);
+  const credentials = { ...(await loadNodeState(root, log))?.credentials, ...(inUse && { kubelet: inUse }) };
+  const expiries: Record<string, number> = {};
+  for (const [name, credential] of Object.entries(credentials)) {
+    try {
+      expiries[name] = expiryOf(credential);
+    } catch {
+      // One that cannot be read is as good as expired.
+      expiries[name] = 0;
+    }
+  }
+  return expiries;
+}

@@ -1,0 +1,45 @@
+import { constants, writeFile } from "node:fs/promises";
+import { describeProblem, errorMessage, type Log, type Problem, redact } from "@nodeboot/daemon";
+import type { Root } from "../host/root.ts";
+
+const LINE_LIMIT = 700;
+// It must not become our terminal, block on a slow line, or be created where it is missing.
+const FLAGS = constants.O_WRONLY | constants.O_APPEND | constants.O_NOCTTY | constants.O_NONBLOCK;
+
+/** What `aws ec2 get-console-output` shows. It holds only 64 KiB, so each cause gets one line. */
+export class SerialConsole {
+  readonly #root: Root;
+  readonly #log: Log;
+  readonly #told = new Set<string>();
+  #writing = Promise.resolve();
+
+  constructor(root: Root, log: Log) {
+    this.#root = root;
+    this.#log = log;
+  }
+
+  stuck(problem: Problem): void {
+    if (this.#told.has(problem.code)) return;
+    this.#told.add(problem.code);
+    this.#write(`this node has not joined: ${describeProblem(problem)}`);
+  }
+
+  /** Keeps an earlier line from misleading. */
+  recovered(summary: string): void {
+    if (this.#told.size > 0) this.#write(summary);
+    this.#told.clear();
+  }
+
+  flushed(): Promise<void> {
+    return this.#writing;
+  }
+
+  #write(text: string): void {
+    const line = `nodeup: ${redact(text)
+      .replace(/[\s\p{Cc}]+/gu, " ")
+      .slice(0, LINE_LIMIT)}\n`;
+    this.#writing = this.#writing
+      .then(async () => writeFile(await this.#root.locate("/dev/console"), line, { flag: FLAGS }))
+      .catch((error: unknown) => this.#log.debug(`cannot write to the console: ${errorMessage(error)}`));
+  }
+}

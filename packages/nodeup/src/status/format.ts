@@ -1,0 +1,56 @@
+import { rm } from "node:fs/promises";
+import { parseJson, writeFileAtomic } from "@nodeboot/daemon";
+import * as z from "zod/mini";
+import type { Root } from "../host/root.ts";
+import { RUN_DIRECTORY } from "../state/paths.ts";
+
+const STATUS_FILE = `${RUN_DIRECTORY}/status.json`;
+const DRIFT_FILE = `${RUN_DIRECTORY}/drift.json`;
+
+const PROBLEM = z.object({ code: z.string(), message: z.string(), hint: z.optional(z.string()) });
+
+/** Times are ms from the start of the run. */
+const TASK = z.object({
+  id: z.string(),
+  startMs: z.number(),
+  endMs: z.optional(z.number()),
+  failures: z.number(),
+  lastError: z.optional(PROBLEM),
+});
+
+const STATUS = z.object({
+  version: z.literal(1),
+  pid: z.number(),
+  phase: z.enum(["joining", "configured", "warming", "adopted", "failed", "interrupted"]),
+  summary: z.string(),
+  problem: z.optional(PROBLEM),
+  /** Wall time in ms. */
+  startedAt: z.number(),
+  elapsedMs: z.number(),
+  tasks: z.array(TASK),
+});
+
+const DRIFT = z.object({ version: z.literal(1), drifted: z.array(z.string()) });
+
+export type RunStatus = z.infer<typeof STATUS>;
+export type TaskStatus = z.infer<typeof TASK>;
+
+export async function readRunStatus(root: Root): Promise<RunStatus | undefined> {
+  return STATUS.safeParse(parseJson(await root.readText(STATUS_FILE))).data;
+}
+
+export async function writeRunStatus(root: Root, status: RunStatus): Promise<void> {
+  await writeFileAtomic(await root.locate(STATUS_FILE), JSON.stringify(status), { mode: 0o600 });
+}
+
+export async function readDrift(root: Root): Promise<string[]> {
+  return DRIFT.safeParse(parseJson(await root.readText(DRIFT_FILE))).data?.drifted ?? [];
+}
+
+export async function clearDrift(root: Root): Promise<void> {
+  await rm(await root.locate(DRIFT_FILE), { force: true });
+}
+
+export async function writeDrift(root: Root, drifted: readonly string[]): Promise<void> {
+  await writeFileAtomic(await root.locate(DRIFT_FILE), JSON.stringify({ version: 1, drifted }), { mode: 0o600 });
+}

@@ -1,0 +1,128 @@
+import {
+  type Clock,
+  type DaemonError,
+  errorMessage,
+  type Log,
+  type Notifier,
+  type Problem,
+  redact,
+} from "@nodeboot/daemon";
+import type { Job, Observer } from "../executor/executor.ts";
+import type { Root } from "../host/root.ts";
+import type { SerialConsole } from "./console.ts";
+import { type RunStatus, type TaskStatus, writeRunStatus } from "./format.ts";
+
+const TICK_MS = 1000;
+const STUCK_AFTER_MS = 30_000;
+// Time for an aborted child to be killed and reaped.
+const OVERDUE_SLACK_MS = 30_000;
+const NAMES_SHOWN = 3;
+
+export interface Audience {
+  readonly root: Root;
+  readonly clock: Clock;
+  readonly log: Log;
+  readonly notifier: Pick<Notifier, "status" | "alive">;
+  readonly console: Pick<SerialConsole, "stuck" | "recovered" | "flushed">;
+  readonly timeoutMs: number;
+}
+
+/** Follows one run, and tells systemd, the status file and, when it is stuck, the serial console. */
+export class Progress implements Observer {
+  readonly #audience: Audience;
+  readonly #startedAt: { wall: number; monotonic: number };
+  readonly #tasks = new Map<string, TaskStatus>();
+  readonly #running = new Set<TaskStatus>();
+  #cancelTick = (): void => {};
+  #writing = Promise.resolve();
+
+  constructor(audience: Audience) {
+    this.#audience = audience;
+    this.#startedAt = { wall: audience.clock.now(), monotonic: audience.clock.monotonic() };
+    audience.notifier.status("joining");
+    this.#scheduleTick();
+  }
+
+  started({ id }: Job): void {
+    const task = { id, startMs: this.#elapsed(), failures: 0 };
+    this.#tasks.set(id, task);
+    this.#running.add(task);
+  }
+
+  failed({ id }: Job, error: DaemonError): void {
+    const task = this.#tasks.get(id);
+    if (!task) return;
+    const isNews = task.lastError?.code !== error.code;
+    task.failures++;
+    task.lastError = plain(error);
+    if (isNews) this.#show();
+    if (this.#elapsed() - task.startMs >= STUCK_AFTER_MS) this.#audience.console.stuck(error.within(id));
+  }
+
+  finished({ id }: Job): void {
+    const task = this.#tasks.get(id);
+    if (!task) return;
+    task.endMs = this.#elapsed();
+    this.#running.delete(task);
+  }
+
+  async end(phase: RunStatus["phase"], summary: string, failure?: DaemonError): Promise<void> {
+    const { console } = this.#audience;
+    this.#cancelTick();
+    // A deadline is only the messenger.
+    if (failure)
+      console.stuck({ ...plain(failure), code: (failure.cause as Partial<Problem> | undefined)?.code ?? failure.code });
+    else if (phase !== "interrupted") console.recovered(summary);
+    this.#save(phase, summary, failure);
+    await Promise.all([this.#writing, console.flushed()]);
+  }
+
+  #elapsed(): number {
+    return Math.round(this.#audience.clock.monotonic() - this.#startedAt.monotonic);
+  }
+
+  #scheduleTick(): void {
+    const { clock, notifier, timeoutMs } = this.#audience;
+    this.#cancelTick = clock.after(TICK_MS, () => {
+      // Waiting within a deadline is progress. A task that has outlived its own is beyond our help.
+      const overdueFrom = this.#elapsed() - timeoutMs - OVERDUE_SLACK_MS;
+      if ([...this.#running].every(({ startMs }) => startMs > overdueFrom)) notifier.alive();
+      this.#show();
+      this.#scheduleTick();
+    });
+  }
+
+  #show(): void {
+    const running = [...this.#running];
+    const waiting = running.find(({ lastError }) => lastError);
+    const names = running.slice(0, NAMES_SHOWN).map(({ id }) => id);
+    const summary = waiting
+      ? `waiting for ${waiting.id}: ${waiting.lastError?.message}`
+      : `${this.#tasks.size - running.length} tasks done; at work on ${names.join(", ") || "the plan"}`;
+    this.#audience.notifier.status(summary);
+    this.#save("joining", summary, waiting?.lastError);
+  }
+
+  #save(phase: RunStatus["phase"], summary: string, problem: Problem | undefined): void {
+    const { root, log } = this.#audience;
+    const run = {
+      pid: process.pid,
+      phase,
+      summary: redact(summary),
+      problem: problem && plain(problem),
+      startedAt: this.#startedAt.wall,
+    };
+    this.#writing = this.#writing
+      .then(() =>
+        writeRunStatus(root, { version: 1, ...run, elapsedMs: this.#elapsed(), tasks: [...this.#tasks.values()] }),
+      )
+      .catch((error: unknown) => log.debug(`cannot write the status: ${errorMessage(error)}`));
+  }
+}
+
+function plain({ code, message, hint }: Problem): Problem {
+  return { code, message: redact(message), hint };
+}
+
+/** For work that leaves no trace. */
+export const UNOBSERVED: Observer = { started: () => {}, finished: () => {}, failed: () => {} };

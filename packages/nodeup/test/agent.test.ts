@@ -1,0 +1,154 @@
+import { DaemonError, sleep } from "@nodeboot/daemon";
+import { FakeClock, RecordingLog, seededRandom } from "@nodeboot/sandbox";
+import t from "tap";
+import { runAgent } from "../src/agent/agent.ts";
+
+const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
+
+/** The agent on a fake clock, with scripted passes. */
+function start(t, nodeOf = (_clock) => ({})) {
+  const [clock, log, stop] = [new FakeClock(), new RecordingLog(), new AbortController()];
+  const calls = { converge: [], completeHook: [], findDrift: [], renew: [], alive: [], ready: [], status: [] };
+  const node = (more?) => ({
+    phase: "configured",
+    summary: "fine",
+    expiresAt: clock.now() + 455 * DAY,
+    managedPaths: [],
+    ...more,
+  });
+  const world = {
+    clock,
+    log,
+    calls,
+    node,
+    does: {
+      converge: async () => node(nodeOf(clock)),
+      completeHook: async () => true,
+      findDrift: async () => [],
+      renew: async () => null,
+    },
+    state: "InService",
+    fingerprint: "a",
+    cloudInit: false,
+    reload: () => {},
+  };
+  const passes = Object.fromEntries(
+    Object.keys(world.does).map((name) => [
+      name,
+      (_, signal) => (calls[name].push(clock.monotonic()), world.does[name](signal)),
+    ]),
+  );
+  const senses = {
+    lifecycleState: async () => world.state,
+    fingerprint: async () => world.fingerprint,
+    cloudInitIsRunning: async () => world.cloudInit,
+  };
+  const notifier = {
+    ready: (text) => calls.ready.push(text),
+    status: (text) => calls.status.push(text),
+    alive: () => calls.alive.push(clock.monotonic()),
+  };
+  t.teardown(() => stop.abort());
+  const run = () =>
+    runAgent(
+      { passes, senses, onReload: (listener) => (world.reload = listener) },
+      { clock, log, notifier, random: seededRandom(3), signal: stop.signal },
+    );
+  return Object.assign(world, {
+    ended: Promise.resolve()
+      .then(run)
+      .catch((error) => error),
+  });
+}
+
+const gaps = (times) => times.slice(1).map((time, i) => time - times[i]);
+
+t.test("a permanent failure ends the agent before READY, and not after", async (t) => {
+  const refuse = () => Promise.reject(new DaemonError("UNSUPPORTED", "no", { retryable: false }));
+  const first = start(t);
+  first.does.converge = refuse;
+  t.match(await first.ended, { code: "UNSUPPORTED" });
+  t.same(first.calls.ready, []);
+
+  const agent = start(t);
+  await agent.clock.advance(1000);
+  const good = agent.does.converge;
+  agent.does.converge = refuse;
+  agent.reload();
+  await agent.clock.advance(10 * MINUTE);
+  t.same([agent.calls.converge.length, agent.calls.alive.at(-1)], [2, agent.clock.monotonic()]);
+  agent.does.converge = good;
+  agent.reload();
+  await agent.clock.advance(0);
+  t.equal(agent.calls.ready.length, 2);
+});
+
+t.test("a reload cuts short a join that is waiting", async (t) => {
+  const agent = start(t);
+  const good = agent.does.converge;
+  agent.does.converge = (signal) => sleep(agent.clock, HOUR, signal);
+  await agent.clock.advance(MINUTE);
+  agent.does.converge = good;
+  agent.reload();
+  await agent.clock.advance(0);
+  t.same(agent.calls.ready, ["fine"]);
+});
+
+t.test("a stuck pass starves the watchdog", async (t) => {
+  const agent = start(t, () => ({ managedPaths: ["/a"] }));
+  await agent.clock.advance(MINUTE);
+  t.ok(Math.max(...gaps(agent.calls.alive)) <= 1000);
+  agent.does.findDrift = () => new Promise(() => {});
+  agent.fingerprint = "b";
+  await agent.clock.advance(10 * MINUTE);
+  t.ok(agent.calls.alive.at(-1) <= MINUTE + 5000);
+});
+
+t.test(
+  "the hook waits for cloud-init, is asked about until an action waits, and again on entering service",
+  async (t) => {
+    const agent = start(t, () => ({
+      phase: agent.state === "InService" ? "configured" : "warming",
+      lifecycleState: agent.state,
+      transition: { expected: true },
+    }));
+    Object.assign(agent, { state: "Warmed:Running", cloudInit: true });
+    agent.does.completeHook = async () => agent.calls.completeHook.length >= 3;
+    await agent.clock.advance(MINUTE);
+    t.same([agent.calls.ready.length, agent.calls.completeHook], [1, []]);
+    agent.cloudInit = false;
+    await agent.clock.advance(20 * MINUTE);
+    t.equal(agent.calls.completeHook.length, 3);
+    agent.state = "InService";
+    await agent.clock.advance(2100);
+    t.same([agent.calls.converge.length, agent.calls.completeHook.length], [2, 4]);
+  },
+);
+
+t.test("certificates: silence until 30 days are left, then gentle asking, and quick asking once expired", async (t) => {
+  const agent = start(t, (clock) => ({ expiresAt: clock.now() + 30 * DAY + HOUR }));
+  await agent.clock.advance(59 * MINUTE);
+  t.same([agent.log.codes, agent.calls.renew], [[], []]);
+  await agent.clock.advance(3 * HOUR);
+  t.match(agent.log.text, /expire in 29 days/);
+  t.ok(agent.log.codes.length <= 2);
+  t.ok(
+    gaps(agent.calls.renew)
+      .slice(8)
+      .every((ms) => ms >= 5 * MINUTE && ms <= 10 * MINUTE + 1000),
+  );
+
+  agent.clock.jump(30 * DAY);
+  await agent.clock.advance(11 * MINUTE);
+  t.match(agent.log.entries.at(-1), { level: "error", message: /have expired/ });
+  agent.does.renew = async () => agent.node({ expiresAt: agent.clock.now() + 10 * DAY });
+  await agent.clock.advance(21_000);
+  t.match(agent.log.text, /installed new certificates/);
+  const asked = agent.calls.renew.length;
+  await agent.clock.advance(HOUR);
+  t.same(
+    [agent.calls.renew.length, agent.calls.converge.length],
+    [asked, 1],
+    "short-lived ones are not replaced at once",
+  );
+});

@@ -1,0 +1,93 @@
+import { existsSync, readFileSync } from "node:fs";
+import { until } from "@nodeboot/sandbox";
+import t from "tap";
+import { startCluster } from "../support/sandbox.ts";
+
+const status = async (worker) => {
+  const { status, stdout } = await worker.nodeup("status", "--output=json").exited;
+  return { ...JSON.parse(stdout), status };
+};
+const readyCount = (run) => run.notifications.filter((line) => line.includes("--ready")).length;
+
+t.test("status follows a join from before it, through its trouble, to its end", async (t) => {
+  const { sandbox, master, worker } = await startCluster(t);
+  t.match(await status(worker), { status: 1, phase: "not run" });
+  sandbox.publish();
+  const killed = worker.nodeup();
+  await until(async () => (await status(worker)).problem);
+  const waiting = { id: "NodeConfig", done: false, lastError: { code: "DNS_NO_RECORD" } };
+  t.match(await status(worker), { status: 1, phase: "joining", tasks: [{ done: true }, waiting] });
+  await killed.stop("SIGKILL");
+  t.equal((await status(worker)).phase, "interrupted");
+
+  sandbox.publish(master);
+  await worker.nodeup().exited;
+  const { certificates, ...joined } = await status(worker);
+  t.match(joined, { status: 0, phase: "configured" });
+  t.same(
+    certificates.map(({ daysLeft }) => daysLeft >= 454 && daysLeft <= 485),
+    [true, true, true],
+  );
+  t.match((await worker.nodeup("status").exited).stdout, /kubelet-server: 4\d\d days left[^]*s {2}BootstrapClient/);
+});
+
+t.test("the agent reports drift without undoing it, undoes it on reload, and feeds the watchdog", async (t) => {
+  const { worker } = await startCluster(t);
+  worker.notify = true;
+  worker.env.WATCHDOG_USEC = "4000000";
+  const run = worker.nodeup("--daemon");
+  await until(() => readyCount(run) === 1 && run.notifications.at(-1) === "WATCHDOG=1");
+  worker.write("/etc/crictl.yaml", "edited");
+  await run.waitForLog(/crictl.yaml.*FILES_DRIFTED/);
+  t.equal(worker.read("/etc/crictl.yaml"), "edited");
+  t.match((await status(worker)).drifted, [/crictl.yaml/]);
+  run.signal("SIGHUP");
+  await until(() => readyCount(run) === 2);
+  t.not(worker.read("/etc/crictl.yaml"), "edited");
+  t.same((await status(worker)).drifted, []);
+  t.equal((await run.stop()).status, 0);
+});
+
+t.test("it follows a warm-pool instance into service", async (t) => {
+  const { worker } = await startCluster(t, {}, { targetLifecycleState: "Warmed:Running" });
+  const run = worker.nodeup("--daemon");
+  await run.waitForLog("for the warm pool, with kubelet off");
+  worker.instance.targetLifecycleState = "InService";
+  await run.waitForLog(/is configured \(/);
+  t.equal((await status(worker)).phase, "configured");
+});
+
+t.test("it warns of expiry, keeps asking, and installs certificates once the controller agrees", async (t) => {
+  const { master, worker } = await startCluster(t);
+  master.controller.certificateLifetimeMs = 10.5 * 86_400_000;
+  await worker.nodeup().exited;
+  master.controller.certificateLifetimeMs = undefined;
+  worker.setReady();
+  const run = worker.nodeup("--daemon");
+  await run.waitForLog(/expire in 10 days.*CERTIFICATES_EXPIRING/);
+  await until(() => master.controller.calls.some(({ status }) => status === 409));
+  worker.setReady(false);
+  await run.waitForLog("installed new certificates");
+  t.ok((await status(worker)).certificates.every(({ daysLeft }) => daysLeft > 400));
+});
+
+t.test("its child does not outlive it", async (t) => {
+  const { sandbox, worker } = await startCluster(t);
+  sandbox.publish();
+  for (const signal of ["SIGTERM", "SIGKILL"]) {
+    const run = worker.nodeup("--daemon");
+    await run.waitForLog("no such host");
+    const child = readFileSync(`/proc/${run.pid}/task/${run.pid}/children`, "utf8").trim();
+    t.match(child, /^\d+$/);
+    t.equal((await run.stop(signal)).status, signal === "SIGTERM" ? 0 : null);
+    await t.resolves(until(() => !existsSync(`/proc/${child}/fd/0`)));
+  }
+});
+
+t.test("a fatal error reaches the serial console, and the agent's exit status", async (t) => {
+  const { worker } = await startCluster(t);
+  worker.write("/dev/console", "");
+  worker.configure((config) => (config.KubeletConfig.maxPods = "many"));
+  t.match(await worker.nodeup("--daemon").exited, { status: 2, stderr: /CONFIG_INVALID/ });
+  t.match(worker.read("/dev/console"), /^nodeup: this node has not joined: .*KubeletConfig.maxPods.*\n$/);
+});
