@@ -5,6 +5,7 @@ import type { InstanceCredentials } from "./credentials.ts";
 import type * as AutoScaling from "./sdk/auto-scaling.ts";
 import type * as Ec2 from "./sdk/ec2.ts";
 import type * as Route53 from "./sdk/route53.ts";
+import type * as Sts from "./sdk/sts.ts";
 import { sdkTransport } from "./transport.ts";
 
 const CALL_TIMEOUT_MS = 10_000;
@@ -33,6 +34,8 @@ export interface AwsApi {
   readonly route53: Service<typeof Route53>;
   readonly ec2: Service<typeof Ec2>;
   readonly autoScaling: Service<typeof AutoScaling>;
+  /** Signs as the instance even where the environment holds keys, as a token for kops-controller does. */
+  readonly sts: Service<typeof Sts>;
 }
 
 export interface AwsSettings {
@@ -53,6 +56,7 @@ export function createAwsApi(settings: AwsSettings): AwsApi {
     route53: service("route53", { ...settings, region }, () => import("./sdk/route53.ts"), "Route53Client"),
     ec2: service("ec2", settings, () => import("./sdk/ec2.ts"), "EC2Client"),
     autoScaling: service("autoscaling", settings, () => import("./sdk/auto-scaling.ts"), "AutoScalingClient"),
+    sts: service("sts", { ...settings, instanceOnly: true }, () => import("./sdk/sts.ts"), "STSClient"),
   };
 }
 
@@ -63,7 +67,7 @@ interface SdkClient {
 
 function service<Sdk>(
   name: string,
-  settings: AwsSettings,
+  settings: AwsSettings & { readonly instanceOnly?: boolean },
   load: () => Promise<Sdk>,
   clientClass: keyof Sdk,
 ): Service<Sdk> {
@@ -83,7 +87,9 @@ function service<Sdk>(
       maxAttempts: 1,
       defaultsMode: "standard",
       // The SDK's IMDS provider takes a token for each read, and never recovers from one 403.
-      credentials: createCredentialChain(fromEnv(), async () => ({ ...(await credentials.get(NEVER)) })),
+      credentials: createCredentialChain(...(settings.instanceOnly ? [] : [fromEnv()]), async () => ({
+        ...(await credentials.get(NEVER)),
+      })),
       requestHandler: sdkTransport(egress, (url) => (endpoint = url.origin)),
     }) as SdkClient);
     try {

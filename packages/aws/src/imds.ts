@@ -35,10 +35,16 @@ export class Imds {
   // An agent of its own, so that no proxy setting can apply. IMDS limits concurrent connections.
   readonly #agent = new Agent({ connections: 4, connectTimeout: REQUEST_TIMEOUT_MS });
   #token: { value: Promise<string>; renewAt: number } | undefined;
+  #skewMs: number | undefined;
 
   constructor(endpoint: string, clock: Clock) {
     this.#origin = endpoint;
     this.#clock = clock;
+  }
+
+  /** How far the Date of its last reply was ahead of our clock. It is the hypervisor's time, in whole seconds. */
+  get skewMs(): number | undefined {
+    return this.#skewMs;
   }
 
   /** Undefined only when IMDS says that there is no such item. */
@@ -110,6 +116,8 @@ export class Imds {
       return await withTimeout(this.#clock, REQUEST_TIMEOUT_MS, parent, async (signal) => {
         const request = { origin: this.#origin, path: `/latest/${path}`, method, headers, signal };
         const reply = await untilAborted(this.#agent.request(request), signal);
+        const time = Date.parse(reply.headers.date?.toString() ?? "");
+        if (!Number.isNaN(time)) this.#skewMs = time - this.#clock.now();
         return { status: reply.statusCode, body: await readLimited(reply.body, REPLY_LIMIT, `metadata ${path}`) };
       });
     } catch (cause) {

@@ -28,14 +28,22 @@ export class Checkup {
   ): Promise<T | undefined> {
     try {
       const value = await probe();
-      this.findings.push({ link, result: "ok", evidence: redact(evidence(value)) });
+      this.pass(link, evidence(value));
       return value;
     } catch (error) {
-      this.#signal.throwIfAborted();
-      const { code, message, hint } = classify(error);
-      this.findings.push({ link, result: onFailure, evidence: redact(message.trim()), code, fix: hint });
+      this.fail(link, error, onFailure);
       return undefined;
     }
+  }
+
+  pass(link: string, evidence: string): void {
+    this.findings.push({ link, result: "ok", evidence: redact(evidence) });
+  }
+
+  fail(link: string, error: unknown, result: "failed" | "warning"): void {
+    this.#signal.throwIfAborted();
+    const { code, message, hint } = classify(error);
+    this.findings.push({ link, result, evidence: redact(message.trim()), code, fix: hint });
   }
 
   skip(reason: string, ...links: string[]): void {

@@ -5,6 +5,7 @@ export type { RecordSet } from "./aws/record-set.ts";
 export type { Zone } from "./aws/zone.ts";
 export type { Instance } from "./cloud/instance.ts";
 export { Role } from "./cloud/role.ts";
+export { ApiServer } from "./cluster/api-server.ts";
 export type { ControlPlane } from "./cluster/control-plane.ts";
 export { networkInterface } from "./cluster/launch.ts";
 export type { Machine } from "./cluster/machine.ts";

@@ -8,6 +8,7 @@ import { Ec2 } from "./ec2.ts";
 import { denial, errorDocument, injectedError, type ServiceName, signatureError } from "./errors.ts";
 import { AwsError, type Operation, renderXml, type Xml } from "./protocol.ts";
 import { Route53 } from "./route53.ts";
+import { Sts } from "./sts.ts";
 
 export interface AwsCall extends Call {
   readonly service: ServiceName;
@@ -21,13 +22,17 @@ const NAMESPACES = {
   route53: "https://route53.amazonaws.com/doc/2013-04-01/",
   ec2: "http://ec2.amazonaws.com/doc/2016-11-15/",
   autoscaling: "http://autoscaling.amazonaws.com/doc/2011-01-01/",
+  sts: "https://sts.amazonaws.com/doc/2011-06-15/",
 };
 
-/** Route53, EC2 and Auto Scaling behind one URL. A call's action is the API's, such as `ListHostedZones`. */
+const SERVICE_BY_VERSION: Record<string, "autoscaling" | "sts"> = { "2011-01-01": "autoscaling", "2011-06-15": "sts" };
+
+/** Route53, EC2, Auto Scaling and STS behind one URL. A call's action is the API's, such as `ListHostedZones`. */
 export class AwsEndpoint extends HttpService<AwsCall> {
   readonly route53: Route53;
   readonly ec2: Ec2;
   readonly autoScaling: AutoScaling;
+  readonly sts: Sts;
   readonly #cloud: Cloud;
 
   constructor(cloud: Cloud) {
@@ -36,6 +41,7 @@ export class AwsEndpoint extends HttpService<AwsCall> {
     this.route53 = new Route53(cloud);
     this.ec2 = new Ec2(cloud);
     this.autoScaling = new AutoScaling(cloud);
+    this.sts = new Sts(cloud);
   }
 
   protected override now(): number {
@@ -45,11 +51,11 @@ export class AwsEndpoint extends HttpService<AwsCall> {
   protected receive(request: Request): Exchange<AwsCall, Effect> {
     const body = request.body.toString();
     const form = Object.fromEntries(new URLSearchParams(body));
-    const service = request.path !== "/" ? "route53" : form.Version === "2011-01-01" ? "autoscaling" : "ec2";
+    const service = request.path !== "/" ? "route53" : (SERVICE_BY_VERSION[form.Version ?? ""] ?? "ec2");
     const operation =
       service === "route53"
         ? this.route53.recognise(request)
-        : (service === "ec2" ? this.ec2 : this.autoScaling).recognise(form);
+        : { ec2: this.ec2, autoscaling: this.autoScaling, sts: this.sts }[service].recognise(form);
     const action = operation?.action ?? form.Action ?? `${request.method} ${request.path}`;
     const instance = claimedSession(this.#cloud, request)?.instance.id;
 
@@ -86,7 +92,8 @@ export class AwsEndpoint extends HttpService<AwsCall> {
     const caller = verifySignature(this.#cloud, request, { service, region, now: this.now() });
     if ("reason" in caller) throw signatureError(service, caller);
     const action = `${service}:${operation.action}`;
-    if (!caller.role.permits(action, operation.zoneId)) {
+    // No policy can deny GetCallerIdentity.
+    if (service !== "sts" && !caller.role.permits(action, operation.zoneId)) {
       throw denial(service, this.#cloud.arnOf(caller), action, operation.resource);
     }
     return operation.run(caller);

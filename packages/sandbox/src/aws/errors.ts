@@ -2,7 +2,7 @@ import type { Rejection } from "../cloud/sigv4.ts";
 import type { Effect } from "../serving/service.ts";
 import { AwsError, type Xml } from "./protocol.ts";
 
-export type ServiceName = "route53" | "ec2" | "autoscaling";
+export type ServiceName = "route53" | "ec2" | "autoscaling" | "sts";
 
 const SIGNATURE_CODES = {
   unsigned: "MissingAuthenticationToken",

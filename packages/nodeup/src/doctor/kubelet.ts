@@ -1,0 +1,95 @@
+import { X509Certificate } from "node:crypto";
+import { DaemonError, withTimeout } from "@nodeboot/daemon";
+import type { Exec } from "../host/exec.ts";
+import { Systemd } from "../host/systemd.ts";
+import { previousOwner } from "../join/identity.ts";
+import { commonName, type Credential, credentialFault, expiryOf } from "../pki/certificates.ts";
+import { KUBELET_KUBECONFIG, readKubeletCredential } from "../pki/kubeconfig.ts";
+import type { NodeState } from "../state/node-state.ts";
+import { type NodeExamination, patienceMs, trueTime } from "./examination.ts";
+
+const UNIT = "kubelet.service";
+const DAY_MS = 86_400_000;
+const WARN_DAYS = 30;
+
+export interface KubeletLogin {
+  readonly nodeName: string;
+  readonly credential: Credential;
+}
+
+/** Returns kubelet's login, when the node should be known to the API server. */
+export async function checkKubelet(
+  stored: NodeState | undefined,
+  warming: boolean,
+  exam: NodeExamination,
+): Promise<KubeletLogin | undefined> {
+  const { chain, world, identity } = exam;
+  const owner = await previousOwner(world.root, stored, identity);
+  if (owner) {
+    throw new DaemonError("FOREIGN_IDENTITY", `this disk holds the identity of ${owner}`, {
+      retryable: true,
+      hint: "`systemctl restart kops-configuration` discards it; bake images from an instance that has never joined",
+    });
+  }
+  if (!stored?.credentials.kubelet && (await world.root.readText(KUBELET_KUBECONFIG)) === undefined) {
+    for (const link of ["kubelet", "API server"] as const)
+      chain.skip(link, "this node has not joined yet; `nodeup status` shows how far it is");
+    return undefined;
+  }
+
+  const login = await readLogin(exam);
+  const days = Math.floor((expiryOf(login.credential) - trueTime(world)) / DAY_MS);
+  const evidence = `the credentials of ${login.nodeName} are valid for ${days} days`;
+  if (warming) {
+    chain.pass("kubelet", `${evidence}; kubelet is off on purpose while the instance is in a warm pool`);
+    chain.skip("API server", "an instance in a warm pool does not register");
+    return undefined;
+  }
+  const { exec, clock } = world;
+  await chain.attempt("kubelet", async () => {
+    if (exec) await withTimeout(clock, patienceMs(exam), exam.signal, (signal) => requireActive(exec, signal));
+    const message = `${evidence}; ${exec ? `${UNIT} is active` : "the unit is not looked at under --root"}`;
+    if (days >= WARN_DAYS) return chain.pass("kubelet", message);
+    const hint = "replace the instance before then; the controller renews nothing for a Ready node";
+    chain.warn("kubelet", new DaemonError("CERTIFICATES_EXPIRING", message, { retryable: true, hint }));
+  });
+  return login;
+}
+
+async function readLogin({ world, boot }: NodeExamination): Promise<KubeletLogin> {
+  const invalid = (fault: string): DaemonError =>
+    new DaemonError("KUBELET_CREDENTIALS_INVALID", `the certificate in ${KUBELET_KUBECONFIG} ${fault}`, {
+      retryable: true,
+      hint: "run `systemctl restart kops-configuration`; the controller issues a new one once the Node is not Ready",
+    });
+  const credential = await readKubeletCredential(world.root);
+  if (!credential) throw invalid("is missing");
+  let nodeName: string;
+  try {
+    nodeName = commonName(new X509Certificate(credential.certificate))?.replace(/^system:node:/, "") ?? "";
+  } catch {
+    throw invalid("cannot be read");
+  }
+  const caBundle = boot.ConfigServer.CACertificates;
+  const fault = credentialFault(credential, { name: "kubelet", nodeName, caBundle, now: trueTime(world) });
+  if (fault) throw invalid(fault);
+  return { nodeName, credential };
+}
+
+async function requireActive(exec: Exec, signal: AbortSignal): Promise<void> {
+  const { LoadState, ActiveState, SubState } = await new Systemd(exec).show(UNIT, signal);
+  // A kubelet that keeps crashing is "activating".
+  if (ActiveState === "active") return;
+  const { stdout } = await exec(["journalctl", `--unit=${UNIT}`, "--lines=8", "--output=cat", "--no-pager"], {
+    signal,
+  });
+  const lines = stdout.split("\n").flatMap((line) => (line ? `\n    ${line.slice(0, 400)}` : []));
+  throw new DaemonError(
+    "KUBELET_NOT_RUNNING",
+    `${UNIT} is ${LoadState}, ${ActiveState} (${SubState})${lines.join("")}`,
+    {
+      retryable: true,
+      hint: "read `journalctl -u kubelet -u containerd -b`",
+    },
+  );
+}

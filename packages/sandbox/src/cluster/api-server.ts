@@ -1,0 +1,58 @@
+import { chmodSync } from "node:fs";
+import https from "node:https";
+import type { Sandbox } from "../sandbox.ts";
+import { type Exchange, HttpService, type Reply, type Request } from "../serving/http-service.ts";
+import type { Call, Effect } from "../serving/service.ts";
+import type { Worker } from "./worker.ts";
+
+const KUBECONFIG = "/var/lib/kubelet/kubeconfig";
+
+export interface NodeStatus {
+  conditions: { type: string; status: string; reason?: string; message?: string }[];
+  nodeInfo: { kubeletVersion: string };
+}
+
+/** Stands in for the API server, as far as reading its version and a Node. A call's action is its path. */
+export class ApiServer extends HttpService {
+  readonly name: string;
+  readonly nodes = new Map<string, NodeStatus>();
+  version = "v1.36.1";
+  readonly #sandbox: Sandbox;
+
+  constructor(sandbox: Sandbox) {
+    super(sandbox.cloud.clock);
+    this.#sandbox = sandbox;
+    this.name = `api.internal.${sandbox.cluster}`;
+  }
+
+  override get url(): string {
+    return `https://${this.name}:${this.port}`;
+  }
+
+  /** Publishes its name, points a joined worker's kubeconfig at its port, and registers the worker as Ready. */
+  enrol(worker: Worker): void {
+    this.#sandbox.zone.put({ name: this.name, type: "A", values: [this.host] });
+    chmodSync(worker.path(KUBECONFIG), 0o600);
+    worker.write(KUBECONFIG, worker.read(KUBECONFIG).replace(/server: .*/, `server: ${this.url}`));
+    chmodSync(worker.path(KUBECONFIG), 0o400);
+    const conditions = [{ type: "Ready", status: "True" }];
+    this.nodes.set(worker.id, { conditions, nodeInfo: { kubeletVersion: this.version } });
+    worker.setReady();
+  }
+
+  protected override async createServer(): Promise<https.Server> {
+    const { ca } = this.#sandbox;
+    const serving = await ca.issueWithKey({ commonName: "kubernetes-master", usage: "server", names: [this.name] });
+    return https.createServer({ ...serving, ca: ca.certificate, requestCert: true });
+  }
+
+  protected receive({ path }: Request): Exchange<Call, Effect> {
+    const json = (status: number, body: object): Reply => ({ status, body: JSON.stringify(body) });
+    const answer = (): Reply => {
+      if (path === "/version") return json(200, { gitVersion: this.version });
+      const status = this.nodes.get(path.replace("/api/v1/nodes/", ""));
+      return status ? json(200, { kind: "Node", status }) : json(404, { kind: "Status", reason: "NotFound" });
+    };
+    return { call: { at: this.clock.now(), action: path, instance: undefined }, answer };
+  }
+}
