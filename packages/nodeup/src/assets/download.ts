@@ -88,8 +88,8 @@ export async function download(transfer: Transfer, parent: AbortSignal): Promise
   }
 }
 
-async function follow(
-  { url, egress }: Transfer,
+export async function follow(
+  { url, egress }: Pick<Transfer, "url" | "egress">,
   offset: number,
   signal: AbortSignal,
 ): Promise<Dispatcher.ResponseData> {
