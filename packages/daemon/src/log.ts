@@ -59,19 +59,24 @@ export function createLog({ stream, clock, verbosity, journal }: LogOptions): Lo
     transports: [new winston.transports.Stream({ stream })],
   });
 
-  const seen = new Map<string, { printedAt: number; repeats: number }>();
+  const seen = new Map<string, { firstAt: number; lastAt: number; printedAt: number; repeats: number }>();
   const report = (level: Level, problem: Problem, sameAs = problem.message): void => {
     const key = `${level} ${problem.code} ${sameAs}`;
     const now = clock.monotonic();
     const last = seen.get(key);
     if (last && now - last.printedAt < REPEAT_SUMMARY_MS) {
       last.repeats++;
+      last.lastAt = now;
       return;
     }
     seen.delete(key);
-    seen.set(key, { printedAt: now, repeats: 0 });
+    const firstAt = last && now - last.lastAt < REPEAT_SUMMARY_MS ? last.firstAt : now;
+    seen.set(key, { firstAt, lastAt: now, printedAt: now, repeats: 0 });
     if (seen.size > PROBLEMS_REMEMBERED) seen.delete(seen.keys().next().value ?? key);
-    const count = last?.repeats ? ` (${last.repeats + 1} times in ${formatDuration(now - last.printedAt)})` : "";
+    const lasted = last && firstAt < last.printedAt ? `; failing for ${formatDuration(now - firstAt)}` : "";
+    const count = last?.repeats
+      ? ` (${last.repeats + 1} times in ${formatDuration(now - last.printedAt)}${lasted})`
+      : "";
     logger.log(level, describeProblem({ code: problem.code, message: problem.message + count, hint: problem.hint }));
   };
 

@@ -1,5 +1,5 @@
 import { lstat, readFile } from "node:fs/promises";
-import { parseJson, unlessMissing, writeFileAtomic } from "@nodeboot/daemon";
+import { discardStaged, parseJson, unlessMissing, writeFileAtomic } from "@nodeboot/daemon";
 import * as z from "zod/mini";
 import type { Root } from "../host/root.ts";
 import type { ArchiveTask, AssetTask } from "../plan/task.ts";
@@ -36,6 +36,16 @@ export async function writeReceipt(
     files.push({ path, sha256, size, mtimeMs });
   }
   await writeFileAtomic(await receiptPath(root, task), JSON.stringify({ version: 1, files }), { mode: 0o644 });
+}
+
+/** Whether the download is installed and unaltered. Also clears what a kill left of a newer receipt. */
+export async function confirmInstalled(
+  root: Root,
+  task: AssetTask | ArchiveTask,
+  signal: AbortSignal,
+): Promise<boolean> {
+  await discardStaged(await receiptPath(root, task));
+  return (await alteredFiles(root, task, signal))?.length === 0;
 }
 
 /** The installed files that no longer match, or undefined when there is no record of this download being installed. */

@@ -36,6 +36,7 @@ export interface Reply {
 /** A verified connection, good for one request. */
 export interface Connection {
   post(body: string, authorization: string, signal: AbortSignal): Promise<Reply>;
+  isOpen(): boolean;
   close(): void;
 }
 
@@ -73,6 +74,7 @@ export function createDial(caBundle: string, clock: Clock): Dial {
     }
     return {
       post: (body, authorization, signal) => post(socket, endpoint, { body, authorization }, clock, signal),
+      isOpen: () => !socket.destroyed,
       close: () => void socket.destroy(),
     };
   };

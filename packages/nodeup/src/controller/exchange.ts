@@ -1,6 +1,6 @@
 import { classify, type Clock, DaemonError, type Random, untilAborted, withScope } from "@nodeboot/daemon";
 import type { Attempt } from "../executor/executor.ts";
-import { isCheap, pollDelay, refusalDelay } from "../executor/retry-policy.ts";
+import { POLL_MS, pollDelay, refusalDelay, requestedDelay } from "../executor/retry-policy.ts";
 import { addressOf, type Connection, type Dial, type Endpoint, type Reply } from "./connection.ts";
 import type { Locate } from "./locate.ts";
 import { refusal } from "./refusal.ts";
@@ -50,7 +50,11 @@ class Exchange<Answer> {
   readonly #busy = new Set<string>();
   readonly #unreachable = new Map<string, DaemonError>();
   readonly #askedAt = new Map<string, number>();
+  /** Connections that found the gate shut, oldest first. Dropping them would let a quick refuser starve a slow peer. */
+  readonly #waiting = new Map<string, () => void>();
   #gateOpensAt = -Infinity;
+  /** What Retry-After asked for, which no other reply may shorten. */
+  #quietUntil = -Infinity;
   #refusals = 0;
   #firstRefusalAt: number | undefined;
 
@@ -65,6 +69,8 @@ class Exchange<Answer> {
 
   #beat(): void {
     this.#nextBeatIn(pollDelay(0, this.#link.random));
+    const [resume] = this.#waiting.values();
+    if (resume && this.#mayAsk) return resume();
     this.#sweep().catch((error: unknown) => this.#failed(classify(error)));
   }
 
@@ -73,9 +79,11 @@ class Exchange<Answer> {
     if (!this.#attempt.signal.aborted) this.#cancelBeat = this.#link.clock.after(ms, () => this.#beat());
   }
 
-  #shutGateFor(ms: number): void {
+  #shutGateFor(wantedMs: number): void {
+    const now = this.#link.clock.monotonic();
+    const ms = Math.max(wantedMs, this.#quietUntil - now);
     // Timers may fire a moment early by the monotonic clock.
-    this.#gateOpensAt = this.#link.clock.monotonic() + ms - 2;
+    this.#gateOpensAt = now + ms - 2;
     this.#nextBeatIn(ms);
   }
 
@@ -92,7 +100,11 @@ class Exchange<Answer> {
   /** Dials every idle address: those asked longest ago first, and otherwise at random, which spreads a fleet. */
   async #sweep(): Promise<void> {
     const { locate, clock, random } = this.#link;
-    const endpoints = (await locate(this.#attempt.signal))
+    const located = await locate(this.#attempt.signal).catch((error: unknown) => {
+      this.#known = [];
+      throw error;
+    });
+    const endpoints = located
       .map((endpoint) => ({ endpoint, key: addressOf(endpoint), draw: random() }))
       .sort((a, b) => (this.#askedAt.get(a.key) ?? -1) - (this.#askedAt.get(b.key) ?? -1) || a.draw - b.draw);
     this.#known = endpoints.map(({ key }) => key);
@@ -107,12 +119,15 @@ class Exchange<Answer> {
   }
 
   async #visit(endpoint: Endpoint, key: string): Promise<void> {
+    const startedAt = this.#link.clock.monotonic();
     let connection: Connection | undefined;
     this.#busy.add(key);
     try {
       connection = await this.#link.dial(endpoint, this.#attempt.signal);
       this.#unreachable.delete(key);
-      if (this.#mayAsk) this.#settle.resolve(await this.#askOver(connection, key));
+      while (!this.#mayAsk) await this.#turnOf(key);
+      if (connection.isOpen()) await this.#askOver(connection, key);
+      else this.#nextBeatIn(0);
     } catch (error) {
       if (connection) this.#refused(classify(error));
       else this.#unreached(key, classify(error));
@@ -120,28 +135,44 @@ class Exchange<Answer> {
       connection?.close();
       this.#busy.delete(key);
     }
+    // A dial that timed out has missed its beat, and waiting for the next would halve the rate.
+    const overdue = !connection && this.#link.clock.monotonic() - startedAt >= POLL_MS;
+    if (overdue && this.#mayAsk && this.#known.includes(key)) void this.#visit(endpoint, key);
   }
 
-  async #askOver(connection: Connection, key: string): Promise<Answer> {
-    const { signer, clock } = this.#link;
+  async #turnOf(key: string): Promise<void> {
+    const turn = new Promise<void>((resume) => this.#waiting.set(key, resume));
+    await untilAborted(turn, this.#attempt.signal).finally(() => this.#waiting.delete(key));
+  }
+
+  async #askOver(connection: Connection, key: string): Promise<void> {
+    const { signer, clock, random } = this.#link;
     const { signal } = this.#attempt;
     this.#shutGateFor(PATIENCE_MS);
-    const authorization = await signer.sign(this.#question.body, signal);
+    let authorization: string;
+    try {
+      authorization = await signer.sign(this.#question.body, signal);
+    } catch (error) {
+      // Nothing was sent, so there is nothing to back off from.
+      this.#failed(classify(error));
+      return this.#shutGateFor(pollDelay(0, random));
+    }
     this.#askedAt.set(key, clock.monotonic());
     const reply: Reply = await connection.post(this.#question.body, authorization, signal);
     signer.learn(reply);
-    if (reply.status === 200) return this.#question.accept(reply.body);
+    if (reply.status === 200) return this.#settle.resolve(this.#question.accept(reply.body));
     const answer = reply.status === 409 ? await this.#question.whenReady?.() : undefined;
     if (answer === undefined) throw refusal(key, reply, signer.describe());
-    return answer;
+    this.#settle.resolve(answer);
   }
 
   #refused(error: DaemonError): void {
     const { clock, random } = this.#link;
     this.#failed(error);
-    if (isCheap(error)) return this.#shutGateFor(pollDelay(0, random));
+    this.#quietUntil = Math.max(this.#quietUntil, clock.monotonic() + requestedDelay(error.retryAfterMs));
     const untried = this.#known.some(
-      (key) => !this.#askedAt.has(key) && !this.#unreachable.has(key) && !this.#busy.has(key),
+      (key) =>
+        !this.#askedAt.has(key) && !this.#unreachable.has(key) && (!this.#busy.has(key) || this.#waiting.has(key)),
     );
     if (untried && error.code !== "CONTROLLER_BUSY") return this.#shutGateFor(0);
     const elapsedMs = clock.monotonic() - (this.#firstRefusalAt ??= clock.monotonic());

@@ -29,7 +29,12 @@ export function refusalDelay(
 ): number {
   const delay = backoff(failures, FIRST_BACKOFF_MS, elapsedMs < EARLY_PERIOD_MS ? EARLY_CAP_MS : LATE_CAP_MS, random);
   // Added to the server's figure, or all who were told the same would return together.
-  return delay + Math.min(retryAfterMs ?? 0, LONGEST_RETRY_AFTER_MS);
+  return delay + requestedDelay(retryAfterMs);
+}
+
+/** As much of a Retry-After as we honour. */
+export function requestedDelay(retryAfterMs: number | undefined): number {
+  return Math.min(retryAfterMs ?? 0, LONGEST_RETRY_AFTER_MS);
 }
 
 /** The wait after a cheap attempt that took `spentMs`. */

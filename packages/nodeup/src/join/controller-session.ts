@@ -1,6 +1,7 @@
-import type { InstanceIdentity } from "@nodeboot/aws";
+import { createAwsApi, type InstanceCredentials, type InstanceIdentity } from "@nodeboot/aws";
 import { DaemonError } from "@nodeboot/daemon";
 import { createDial } from "../controller/connection.ts";
+import { Discovery } from "../controller/discovery.ts";
 import { ask, type ControllerLink } from "../controller/exchange.ts";
 import { locateByName } from "../controller/locate.ts";
 import {
@@ -24,6 +25,16 @@ export const ALREADY_READY = "already-ready";
 
 export type Credentials = Record<string, Credential>;
 
+/** A denial and the time of the last call belong to the role, so they outlast a session and a run. */
+const discoveries = new WeakMap<InstanceCredentials, Discovery>();
+
+function discoveryFor(world: World, region: string): Discovery {
+  const discovery =
+    discoveries.get(world.credentials) ?? new Discovery({ ...world, ec2: createAwsApi({ ...world, region }).ec2 });
+  discoveries.set(world.credentials, discovery);
+  return discovery;
+}
+
 /** The two questions that a node has for kops-controller. */
 export class ControllerSession {
   readonly signer: InstanceSigner;
@@ -36,8 +47,10 @@ export class ControllerSession {
     const { clock, random } = world;
     this.#boot = boot;
     this.signer = new InstanceSigner({ ...world, region: identity.region });
+    const config = { servers: servers.map((server) => new URL(server)), tlsServerName };
+    const byName = locateByName(config, world.resolve);
     this.link = {
-      locate: locateByName({ servers: servers.map((server) => new URL(server)), tlsServerName }, world.resolve),
+      locate: boot.ClusterName ? discoveryFor(world, identity.region).behind(byName, config, boot.ClusterName) : byName,
       dial: createDial(CACertificates, clock),
       signer: this.signer,
       clock,

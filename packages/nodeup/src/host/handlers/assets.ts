@@ -5,7 +5,7 @@ import { commitStaged, discardStaged, stageFile } from "@nodeboot/daemon";
 import { readArchive, unusable } from "../../assets/archive.ts";
 import { shownUrl } from "../../assets/download.ts";
 import { hashFile } from "../../assets/hash-file.ts";
-import { alteredFiles, writeReceipt } from "../../assets/receipts.ts";
+import { confirmInstalled, writeReceipt } from "../../assets/receipts.ts";
 import type { ArchiveTask, AssetTask } from "../../plan/task.ts";
 import type { Root } from "../root.ts";
 import { examine, hasAttributes } from "./files.ts";
@@ -27,7 +27,7 @@ export async function applyAsset(
   { root, cache, signal, beforeChange }: FileContext,
 ): Promise<Outcome> {
   const { path, mode, source } = task;
-  if ((await alteredFiles(root, task, signal))?.length === 0) return "unchanged";
+  if (await confirmInstalled(root, task, signal)) return "unchanged";
   const present = await holds(root, path, source.sha256, mode, signal);
   if (!present) {
     const cached = await cache.fetch(source, signal);
@@ -44,7 +44,7 @@ export async function applyAsset(
 /** Stages every member before it installs any, so that a bad archive leaves the old set whole. */
 export async function applyArchive(task: ArchiveTask, context: FileContext): Promise<Outcome> {
   const { root, cache, signal } = context;
-  if ((await alteredFiles(root, task, signal))?.length === 0) return "unchanged";
+  if (await confirmInstalled(root, task, signal)) return "unchanged";
   const what = shownUrl(task.source.urls[0] ?? task.source.sha256);
   const wanted = new RegExp(task.members);
   const staged = new Map<string, { path: string; located: string; sha256: string }>();
@@ -65,6 +65,7 @@ export async function applyArchive(task: ArchiveTask, context: FileContext): Pro
     staged.set(name, { path, located, sha256: hash.digest("hex") });
   };
 
+  let outcome: Outcome = "unchanged";
   try {
     const archive = await cache.fetch(task.source, signal);
     await readArchive(
@@ -77,16 +78,16 @@ export async function applyArchive(task: ArchiveTask, context: FileContext): Pro
     if (missing.length > 0 || staged.size === 0)
       throw unusable(what, `it does not hold ${missing.join(", ") || task.members}`);
 
-    let outcome: Outcome = "unchanged";
     for (const { path, located, sha256 } of staged.values()) {
       if (await holds(root, path, sha256, task.mode, signal)) continue;
       await context.beforeChange();
       await commitStaged(located);
       outcome = "changed";
     }
-    await writeReceipt(root, task, [...staged.values()]);
-    return outcome;
   } finally {
     for (const { located } of staged.values()) await discardStaged(located);
   }
+  // Last, because no later run looks for staged members once there is a receipt.
+  await writeReceipt(root, task, [...staged.values()]);
+  return outcome;
 }
