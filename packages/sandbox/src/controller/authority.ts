@@ -70,6 +70,8 @@ export class Authority {
       extensions: [
         new x509.BasicConstraintsExtension(false, undefined, true),
         new x509.KeyUsagesExtension(usage === "server" ? digitalSignature | keyEncipherment : digitalSignature, true),
+        // As Go does. Only this tells OpenSSL which of two CAs with one name is the issuer.
+        await x509.AuthorityKeyIdentifierExtension.create(new x509.X509Certificate(this.certificate).publicKey),
         new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage[`${usage}Auth`]]),
         ...(names.length > 0 ? [new x509.SubjectAlternativeNameExtension(alternatives)] : []),
       ],

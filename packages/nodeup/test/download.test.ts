@@ -1,0 +1,117 @@
+import { createHash, randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { Egress } from "@nodeboot/daemon";
+import { FakeClock, RecordingLog, until } from "@nodeboot/sandbox";
+import t from "tap";
+import { startSandbox } from "../../../test/support/sandbox.ts";
+import { AssetCache } from "../src/assets/cache.ts";
+import { ASSET_LIMIT } from "../src/assets/download.ts";
+
+const CONTENT = randomBytes(100_000);
+const sha256 = createHash("sha256").update(CONTENT).digest("hex");
+
+function newCache(t) {
+  const [directory, clock, log, progress] = [t.testdir(), new FakeClock(), new RecordingLog(), { bytes: 0 }];
+  const onProgress = (_, bytes) => (progress.bytes = bytes);
+  const cache = new AssetCache({ directory, clock, log, egress: new Egress({}), onProgress });
+  const fetch = async (...urls) => readFileSync(await cache.fetch({ sha256, urls }, new AbortController().signal));
+  const yields = async (...urls) => t.ok(CONTENT.equals(await fetch(...urls)));
+  return { directory, path: `${directory}/sha256-${sha256}`, clock, log, progress, fetch, yields };
+}
+
+async function withMirror(t) {
+  const { assets } = await startSandbox(t);
+  return { ...newCache(t), assets, url: assets.add("/file", CONTENT).url };
+}
+
+async function serve(t, handler) {
+  const server = createServer(handler).listen(0, "127.0.0.1");
+  t.teardown(() => void server.close().closeAllConnections());
+  await once(server, "listening");
+  return `http://127.0.0.1:${server.address().port}/file`;
+}
+
+t.test("missing, corrupt and looping mirrors are passed over, and redirects are followed", async (t) => {
+  const { assets, yields, log } = await withMirror(t);
+  const corrupt = assets.add("/corrupt", "other bytes").url;
+  await yields(`${assets.url}/missing`, corrupt, assets.redirect("/loop", "/loop"), assets.redirect("/moved", "file"));
+  t.same(log.codes, ["DOWNLOAD_REFUSED", "ASSET_HASH_MISMATCH", "DOWNLOAD_REFUSED"]);
+});
+
+t.test("corrupt bytes are not kept, and the error shows no secret of the URL", async (t) => {
+  const { assets, fetch, url, directory } = await withMirror(t);
+  assets.inject({ corrupt: true });
+  const error = await fetch(`${url.replace("//", "//user:hunter2@")}?signature=hunter2`).catch((error) => error);
+  t.match(error, { code: "ASSET_HASH_MISMATCH", retryable: true });
+  t.notMatch(error.message, "hunter2");
+  t.same(readdirSync(directory), []);
+});
+
+t.test("a cut download resumes, through a redirect too", async (t) => {
+  const { assets, fetch, yields, url, path } = await withMirror(t);
+  assets.inject({ cutAfter: 40_000, times: 1 });
+  await t.rejects(fetch(url), { code: "DOWNLOAD_UNREACHABLE" });
+  const held = readFileSync(`${path}.partial`).length;
+  await yields(assets.redirect("/moved", url));
+  t.match(assets.calls.at(-1), { bytesSent: CONTENT.length - held });
+});
+
+for (const [what, held, fault, statuses] of [
+  ["a server that ignores Range", CONTENT.subarray(0, 500), { ignoreRange: true }, [200]],
+  ["a part that is wrong", Buffer.alloc(500), {}, [206, 200]],
+  ["a part that is the whole", CONTENT, {}, [416]],
+  ["a part that is too long", Buffer.alloc(200_000), {}, [416, 200]],
+]) {
+  t.test(`resuming survives ${what}`, async (t) => {
+    const { assets, yields, url, path } = await withMirror(t);
+    writeFileSync(`${path}.partial`, held);
+    assets.inject(fault);
+    await yields(url);
+    t.same(
+      assets.calls.map(({ status }) => status),
+      statuses,
+    );
+  });
+}
+
+t.test("a damaged cache entry is fetched again, once for all who want it", async (t) => {
+  const { assets, yields, url, path, log } = await withMirror(t);
+  writeFileSync(path, CONTENT.subarray(1));
+  await Promise.all([yields(url), yields(url)]);
+  await yields(url);
+  t.same([log.codes, assets.calls.length], [["CACHE_DAMAGED"], 1]);
+});
+
+t.test("a slow download may take any time", async (t) => {
+  const { clock, progress, yields } = newCache(t);
+  const url = await serve(t, async (_, response) => {
+    for (let sent = 0; sent < CONTENT.length; await clock.advance(9000)) {
+      response.write(CONTENT.subarray(sent, (sent += 4000)));
+      if (sent === CONTENT.length) return response.end();
+      await until(() => progress.bytes === sent);
+    }
+  });
+  await yields(url);
+  t.ok(clock.monotonic() > 200_000);
+});
+
+t.test("a stall ends an attempt, and a mirror that is slow to start gets longer the next time", async (t) => {
+  const { assets, clock, fetch, url, progress } = await withMirror(t);
+  assets.inject({ stallAfter: 1000, times: 1 });
+  assets.inject({ hang: true });
+  for (const [index, seconds] of [10, 20].entries()) {
+    const ended = t.rejects(fetch(url), { code: "DOWNLOAD_STALLED", message: new RegExp(`nothing for ${seconds}s`) });
+    await until(() => assets.calls[index] && progress.bytes === 1000);
+    await clock.advance(seconds * 1000);
+    await ended;
+  }
+});
+
+t.test("a file past the limit is refused at its headers, for good", async (t) => {
+  const { fetch, directory } = newCache(t);
+  const url = await serve(t, (_, reply) => reply.writeHead(200, { "content-length": ASSET_LIMIT + 1 }).flushHeaders());
+  await t.rejects(fetch(url), { code: /TOO_LARGE/, retryable: false });
+  t.same(readdirSync(directory), []);
+});
