@@ -11,7 +11,7 @@ const failure = (code) => new DaemonError(code, code, { retryable: true });
  * Asks scripted controllers until one answers. `script(address, now)` says how an address behaves: `dial` and
  * `reply` are delays, `fails` ends the dial, `dropsAfter` closes an idle connection, and the rest is the reply.
  */
-async function simulate({ seed, addresses = 1, script, resolves = (_) => true, signs = (_) => true }) {
+async function simulate({ seed, addresses = 1, script, resolves = () => true, signs = () => true }) {
   const clock = new FakeClock();
   const seen = { lookups: [], dials: [], requests: [], signings: 0, open: 0, answeredAt: undefined };
   const now = () => clock.monotonic();
