@@ -4,7 +4,7 @@ import { promisify } from "node:util";
 import t from "tap";
 
 t.test("the demonstration replays the incident and leaves the files to look at", async (t) => {
-  const { stdout } = await promisify(execFile)("node_modules/.bin/tsx", ["packages/sandbox/src/demo/main.ts"], {
+  const { stdout } = await promisify(execFile)(process.execPath, ["--import=tsx", "packages/sandbox/src/demo/main.ts"], {
     env: { ...process.env, TMPDIR: t.testdir() },
   });
   t.match(stdout, /protokube \|.*route53:ListHostedZones[^]*nodeup +\|.*no such host[^]*is configured/);

@@ -87,6 +87,20 @@ for (const region of ["cn-north-1", "us-gov-west-1", "us-iso-east-1"]) {
   });
 }
 
+t.test("a controller whose own clock is wrong does not lead us to sign wrongly", async (t) => {
+  const { master, worker } = await startCluster(t);
+  master.controller.inject({
+    status: 403,
+    times: 1,
+    headers: { date: new Date(Date.now() + 3_600_000).toUTCString() },
+  });
+  t.match(await worker.nodeup("--retries=0", "--task-timeout=20s").exited, { status: 0 });
+  t.same(
+    master.controller.calls.map(({ status }) => status),
+    [403, 403, 200, 200],
+  );
+});
+
 t.test("a wrong clock is measured, and the controller's time is used to sign and to check certificates", async (t) => {
   const { sandbox, master, worker } = await startCluster(t);
   sandbox.cloud.clockOffsetMs = 72.5 * 3_600_000 + 30_000;

@@ -12,6 +12,7 @@ import {
   withTimeout,
 } from "@nodeboot/daemon";
 import { Client } from "undici";
+import { certificatesIn } from "../pki/certificates.ts";
 
 const CONNECT_TIMEOUT_MS = 1000;
 const HANDSHAKE_TIMEOUT_MS = 10_000;
@@ -48,7 +49,9 @@ export function addressOf({ server, address }: Endpoint): string {
 
 /** Dials directly, never through a proxy, and trusts only the cluster's CA. */
 export function createDial(caBundle: string, clock: Clock): Dial {
-  const secureContext = createSecureContext({ ca: caBundle });
+  // In a rotation two CAs have one name. Where old ones lack key identifiers, OpenSSL tries only the first.
+  let authorities = certificatesIn(caBundle);
+  let secureContext = createSecureContext({ ca: authorities });
   return async (endpoint, parent) => {
     const { server, address, tlsName } = endpoint;
     const socket = connect({
@@ -70,6 +73,10 @@ export function createDial(caBundle: string, clock: Clock): Dial {
     } catch (error) {
       socket.destroy();
       parent.throwIfAborted();
+      if (errorCode(error) === "CERT_SIGNATURE_FAILURE") {
+        authorities = [...authorities.slice(1), ...authorities.slice(0, 1)];
+        secureContext = createSecureContext({ ca: authorities });
+      }
       throw connected ? handshakeFailure(endpoint, error, clock) : connectFailure(endpoint, error);
     }
     return {

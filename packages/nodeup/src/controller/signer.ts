@@ -23,6 +23,8 @@ export class InstanceSigner implements Signer {
   readonly #inputs: { credentials: InstanceCredentials; region: string; clock: Clock; log: Log };
   /** Against the monotonic clock, so that it still holds after NTP has stepped ours. */
   #controllerEpoch: number | undefined;
+  /** Only STS knows whose clock is the wrong one, so each 403 makes us try the other. */
+  #borrowsTime = false;
   #role = "";
 
   constructor(inputs: { credentials: InstanceCredentials; region: string; clock: Clock; log: Log }) {
@@ -41,10 +43,15 @@ export class InstanceSigner implements Signer {
   }
 
   async sign(body: string, signal: AbortSignal): Promise<string> {
-    const { region } = this.#inputs;
+    const { region, clock } = this.#inputs;
     const credentials = await this.#inputs.credentials.get(signal);
     this.#role = credentials.role;
-    return signToken(body, { credentials, region, stsHost: stsHost(region), time: new Date(this.now()) });
+    return signToken(body, {
+      credentials,
+      region,
+      stsHost: stsHost(region),
+      time: new Date(this.#borrowsTime ? this.now() : clock.now()),
+    });
   }
 
   learn({ status, date }: Reply): void {
@@ -54,8 +61,10 @@ export class InstanceSigner implements Signer {
     if (Number.isNaN(controllerTime)) return;
     this.#controllerEpoch = controllerTime - clock.monotonic();
     if (this.skewMs === 0) return;
-    const message = `this node's clock is ${describeSkew(this.skewMs)} the controller's; signing with the controller's time`;
-    log.warn({ code: "CLOCK_SKEW", message, hint: "check time sync with `chronyc tracking`" }, "");
+    if (status === 403) this.#borrowsTime = !this.#borrowsTime;
+    const remedy = this.#borrowsTime ? "; signing with the controller's time" : "";
+    const message = `this node's clock is ${describeSkew(this.skewMs)} the controller's${remedy}`;
+    log.warn({ code: "CLOCK_SKEW", message, hint: "check time sync with `chronyc tracking`" }, remedy);
   }
 
   describe(): string {

@@ -1,17 +1,15 @@
 import { type AwsApi, createAwsApi, type InstanceIdentity, readIdentity } from "@nodeboot/aws";
-import type { NodeupConfig } from "@nodeboot/kops";
 import { configHash } from "../controller/protocol.ts";
 import { type Attempt, type ExecutorSettings, runJob } from "../executor/executor.ts";
-import { type Arch, gatherFacts, type HostFacts } from "../facts/index.ts";
+import type { Arch } from "../facts/index.ts";
 import type { KeyPool } from "../pki/keys.ts";
-import { buildPlan, type Plan } from "../plan/index.ts";
 import { BOOTSTRAP_TASK } from "../plan/task.ts";
 import { loadNodeState, type NodeState } from "../state/node-state.ts";
 import { CertificateStore } from "./certificate-store.ts";
-import { readNodeupConfig, type WorkerBoot } from "./config-files.ts";
+import type { WorkerBoot } from "./config-files.ts";
 import { ALREADY_READY, ControllerSession } from "./controller-session.ts";
 import { discardIdentity, previousOwner } from "./identity.ts";
-import { describeInstanceType, type InstanceTypeInfo } from "./instance-type.ts";
+import { planFrom, type Planning } from "./planning.ts";
 import type { World } from "./world.ts";
 
 export interface Run {
@@ -31,10 +29,7 @@ export interface Prepared {
   readonly planned?: Planned;
 }
 
-export interface Planned {
-  readonly config: NodeupConfig;
-  readonly facts: HostFacts;
-  readonly plan: Plan;
+export interface Planned extends Planning {
   readonly state: NodeState;
   readonly stateIsSaved: boolean;
   readonly certificates: CertificateStore;
@@ -64,18 +59,9 @@ export async function prepare(boot: WorkerBoot, run: Run, mayDiscard: boolean): 
   if (served === ALREADY_READY) return { identity, aws, group: `${boot.InstanceGroupName}.${boot.ClusterName}` };
   log.info(saved ? "using the saved config" : "received the config from kops-controller, and its hash matches");
 
-  const config = readNodeupConfig(served.text, log);
-  // A stopped instance can be given another type.
-  let instanceType = saved?.instanceType?.name === identity.instanceType ? saved.instanceType : undefined;
-  const facts = await step("HostFacts", ({ signal }) => {
-    const describe = async (): Promise<InstanceTypeInfo> =>
-      (instanceType ??= await describeInstanceType(aws.ec2, identity.instanceType, signal));
-    return gatherFacts({ boot, config, identity, imds, root, arch, describeInstanceType: describe }, signal);
-  });
-  const secrets = Object.fromEntries(
-    Object.entries(served.secrets).map(([name, value]) => [name, Buffer.from(value, "base64")]),
-  );
-  const plan = buildPlan({ boot, config, secrets, facts });
+  const inputs = { boot, identity, arch, aws, savedType: saved?.instanceType };
+  const { config, facts, plan } = await step("Plan", (attempt) => planFrom(served, inputs, world, attempt.signal));
+  const { instanceType } = facts;
 
   const state = {
     instanceId: identity.instanceId,

@@ -23,6 +23,10 @@ const COMMON_NAMES: Record<CertificateName, (nodeName: string) => string> = {
   "etcd-client-cilium": () => "cilium",
 };
 
+export function certificatesIn(bundle: string): string[] {
+  return bundle.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
+}
+
 export function commonName(certificate: X509Certificate): string | undefined {
   return /^CN=(.*)$/m.exec(certificate.subject)?.[1];
 }
@@ -42,9 +46,9 @@ export function credentialFault(
   try {
     const certificate = new X509Certificate(credential.certificate);
     if (!certificate.checkPrivateKey(createPrivateKey(credential.key))) return "is not for this node's key";
-    const authorities = caBundle.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
     const signedBy = (ca: X509Certificate): boolean => certificate.checkIssued(ca) && certificate.verify(ca.publicKey);
-    if (!authorities.some((pem) => signedBy(new X509Certificate(pem)))) return "is not signed by the cluster's CA";
+    if (!certificatesIn(caBundle).some((pem) => signedBy(new X509Certificate(pem))))
+      return "is not signed by the cluster's CA";
     const [actual, wanted] = [commonName(certificate), COMMON_NAMES[name](nodeName)];
     if (actual !== wanted) return `names "${actual}", not "${wanted}"`;
     return expiryOf(credential) <= now ? `expired on ${certificate.validTo}` : undefined;
