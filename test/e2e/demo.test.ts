@@ -4,9 +4,13 @@ import { promisify } from "node:util";
 import t from "tap";
 
 t.test("the demonstration replays the incident and leaves the files to look at", async (t) => {
-  const { stdout } = await promisify(execFile)(process.execPath, ["--import=tsx", "packages/sandbox/src/demo/main.ts"], {
-    env: { ...process.env, TMPDIR: t.testdir() },
-  });
+  const { stdout } = await promisify(execFile)(
+    process.execPath,
+    ["--import=tsx", "packages/sandbox/src/demo/main.ts"],
+    {
+      env: { ...process.env, TMPDIR: t.testdir() },
+    },
+  );
   t.match(stdout, /protokube \|.*route53:ListHostedZones[^]*nodeup +\|.*no such host[^]*is configured/);
   const root = /Look at them under (.*)/.exec(stdout)?.[1];
   t.ok(existsSync(`${root}/var/lib/kubelet/kubeconfig`));

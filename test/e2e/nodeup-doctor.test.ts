@@ -1,4 +1,5 @@
-import { Authority, Role } from "@nodeboot/sandbox";
+import { connect } from "node:net";
+import { Authority, Role, until } from "@nodeboot/sandbox";
 import t from "tap";
 import { doctor } from "../support/doctor.ts";
 import { startCluster } from "../support/sandbox.ts";
@@ -16,6 +17,21 @@ function launchedAgo({ sandbox, worker }: Cluster, ms: number, accountId = sandb
     accountId,
     pendingTime: new Date(Date.now() - ms).toISOString(),
   });
+}
+
+/** The kernel drops new connections to a listener whose queue is full, as a security group would. */
+async function dropPackets({ master }: Cluster) {
+  await master.controller.stop();
+  const listen = `require("net").createServer().listen({ host: "${master.address}", port: 3988, backlog: 1 }, () => {
+    require("fs").writeSync(1, "up");
+    process.kill(process.pid, "SIGSTOP");
+  })`;
+  const listener = master.run(process.execPath, "-e", listen);
+  await until(() => listener.stdout);
+  for (let queued = 0; queued < 4; queued++)
+    connect(3988, master.address)
+      .on("error", () => {})
+      .unref();
 }
 
 const FORBIDDEN = "failed authentication CONTROLLER_FORBIDDEN";
@@ -46,6 +62,23 @@ const faults: [string, (cluster: Cluster) => unknown, string, RegExp, string?][]
   ["a placeholder", (c) => c.sandbox.publish("203.0.113.123"), "failed DNS DNS_PLACEHOLDER", /203\.0\.113\.123/],
   ["SERVFAIL", (c) => c.sandbox.dns.inject({ code: "SERVFAIL" }), "failed DNS DNS_FAILED", /SERVFAIL/],
   ["a silent resolver", (c) => c.sandbox.dns.inject({ hang: true }), "failed DNS DNS_FAILED", /TIMEOUT/],
+  ["dropped packets", dropPackets, "failed port CONNECT_TIMEOUT", /timed out[^]*security groups/],
+  [
+    "an expired serving certificate",
+    async ({ sandbox, master }) => {
+      const issue = (request) => sandbox.ca.issueWithKey({ ...request, lifetimeMs: -MINUTE });
+      master.controller.signers.set("kubernetes-ca", { issueWithKey: issue } as Authority);
+      await master.controller.restart();
+    },
+    "failed TLS TLS_VALIDITY",
+    /expired/,
+  ],
+  [
+    "a proxy that refuses",
+    ({ sandbox, worker }) => (worker.env.http_proxy = (sandbox.proxy.inject({ status: 403 }), sandbox.proxy.url)),
+    "failed assets DOWNLOAD_REFUSED",
+    /403[^]*proxy/,
+  ],
   ["a closed port", (c) => c.master.controller.stop(), "failed port CONNECT_REFUSED", /refused/],
   [
     "one dead address",
