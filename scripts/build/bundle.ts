@@ -14,6 +14,8 @@ const OPTIONS = {
   mainFields: ["module", "main"],
   // A single executable with a code cache cannot import().
   supported: { "dynamic-import": false },
+  // Unit files, which nodeup installs.
+  loader: { ".service": "text", ".conf": "text", ".path": "text" },
   minifyWhitespace: true,
   lineLimit: 200,
   legalComments: "eof",
