@@ -1,12 +1,19 @@
 import { basename } from "node:path";
 import { build, type BuildOptions, type Plugin } from "esbuild";
 
-/** A program's code by file name: `<program>.cjs`, and the chunks that it loads on demand. */
-export type Bundle = Map<string, string>;
+export interface Bundle {
+  readonly program: string;
+  readonly code: string;
+  /** What it loads on demand, by file name. */
+  readonly chunks: Map<string, string>;
+  /** The files whose code is in it. */
+  readonly sources: Set<string>;
+}
 
 const OPTIONS = {
   bundle: true,
   write: false,
+  metafile: true,
   platform: "node",
   target: "node20.19",
   format: "cjs",
@@ -31,7 +38,7 @@ const chunkLoader = (name: string): string => `
 `;
 
 /** Bundles each dynamically imported file of an `sdk/` folder apart, so that it is not even parsed until used. */
-function sdkChunks(bundle: Bundle): Plugin {
+function sdkChunks(chunks: Bundle["chunks"], sources: Bundle["sources"]): Plugin {
   return {
     name: "sdk-chunks",
     setup(plugin) {
@@ -41,20 +48,21 @@ function sdkChunks(bundle: Bundle): Plugin {
         pluginData: `${resolveDir}/${path}`,
       }));
       plugin.onLoad({ filter: /./, namespace: "chunk" }, async ({ path, pluginData }) => {
-        bundle.set(path, await compile(pluginData as string, []));
+        chunks.set(path, await compile(pluginData as string, sources, []));
         return { contents: chunkLoader(path) };
       });
     },
   };
 }
 
-async function compile(entry: string, plugins: Plugin[]): Promise<string> {
-  const { outputFiles } = await build({ ...OPTIONS, entryPoints: [entry], plugins });
+async function compile(entry: string, sources: Bundle["sources"], plugins: Plugin[]): Promise<string> {
+  const { outputFiles, metafile } = await build({ ...OPTIONS, entryPoints: [entry], plugins });
+  for (const { inputs } of Object.values(metafile.outputs)) for (const source in inputs) sources.add(source);
   return outputFiles.map((file) => file.text).join("");
 }
 
 export async function bundleProgram(program: string): Promise<Bundle> {
-  const bundle: Bundle = new Map();
-  bundle.set(`${program}.cjs`, await compile(`packages/${program}/src/main.ts`, [sdkChunks(bundle)]));
-  return bundle;
+  const [chunks, sources] = [new Map<string, string>(), new Set<string>()];
+  const code = await compile(`packages/${program}/src/main.ts`, sources, [sdkChunks(chunks, sources)]);
+  return { program, code, chunks, sources };
 }

@@ -1,0 +1,35 @@
+import { createHash } from "node:crypto";
+import { mkdir, readFile, rename, writeFile } from "node:fs/promises";
+import { basename, dirname, join, resolve } from "node:path";
+import type { Bundle } from "./bundle.ts";
+import { collectLicences } from "./licences.ts";
+
+/** Builds may overlap, so each stages under a name of its own. */
+async function write(path: string, text: string, mode = 0o644): Promise<void> {
+  await mkdir(dirname(path), { recursive: true });
+  const staged = `${path}.${process.pid}`;
+  await writeFile(staged, text, { mode });
+  await rename(staged, path);
+}
+
+/** Writes `lib/<program>/`, which runs on any supported Node. Returns its entry point. */
+export async function writeLibrary({ program, code, chunks, sources }: Bundle): Promise<string> {
+  const folder = join("lib", program);
+  const entry = join(folder, `${program}.cjs`);
+  for (const [name, chunk] of chunks) await write(join(folder, name), chunk);
+  await write(join(folder, "THIRD-PARTY-LICENSES.txt"), await collectLicences(sources));
+  await write(entry, `#!/usr/bin/env node\n${code}`, 0o755);
+  return entry;
+}
+
+/** Writes a script that starts the entry point on the running Node, whatever the caller's PATH. */
+export async function writeLauncher(output: string, entry: string): Promise<void> {
+  const command = [process.execPath, resolve(entry)].map((word) => `'${word.replaceAll("'", `'\\''`)}'`);
+  await write(output, `#!/bin/sh\nexec ${command.join(" ")} "$@"\n`, 0o755);
+}
+
+/** In the form of sha256sum. kOps reads the first field. */
+export async function writeChecksum(file: string): Promise<void> {
+  const hash = createHash("sha256").update(await readFile(file));
+  await write(`${file}.sha256`, `${hash.digest("hex")}  ${basename(file)}\n`);
+}

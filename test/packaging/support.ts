@@ -1,0 +1,28 @@
+import { execFile } from "node:child_process";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { Test } from "tap";
+
+export function scratch(t: Test): string {
+  const directory = mkdtempSync(join(tmpdir(), "nodeboot-packaging-"));
+  t.teardown(() => rmSync(directory, { recursive: true, force: true }));
+  return directory;
+}
+
+/** Runs a command as a user would: without tap's loaders, and without the settings of an enclosing `npm run`. */
+export function run(cwd: string, ...command: string[]): Promise<{ status: unknown; stdout: string; stderr: string }> {
+  const inherited = Object.keys(process.env).filter((name) => /^(NODE_OPTIONS|npm_config_local_prefix)$/.test(name));
+  return new Promise((resolve) => {
+    execFile("env", [...inherited.flatMap((name) => ["-u", name]), ...command], { cwd }, (error, stdout, stderr) =>
+      resolve({ status: error ? (error.code ?? error.signal) : 0, stdout, stderr }),
+    );
+  });
+}
+
+/** Returns stdout, and throws unless the command succeeds. */
+export async function must(cwd: string, ...command: string[]): Promise<string> {
+  const { status, stdout, stderr } = await run(cwd, ...command);
+  if (status !== 0) throw new Error(`${command.join(" ")} ended with ${status}:\n${stdout}${stderr}`);
+  return stdout;
+}
