@@ -15,3 +15,4 @@ export * from "./iam.ts";
 export * from "./labels.ts";
 export * from "./refusals.ts";
 export * from "./tags.ts";
+export * from "./user-data.ts";

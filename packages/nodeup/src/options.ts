@@ -1,3 +1,4 @@
+import { resolve } from "node:path";
 import { dnsServerFlag, flag, type FlagValues } from "@nodeboot/daemon";
 
 export const FLAGS = {
@@ -12,10 +13,35 @@ export const FLAGS = {
   arch: flag.choice(["amd64", "arm64"], process.arch === "arm64" ? "arm64" : "amd64", "the architecture of the assets"),
   "dns-server": dnsServerFlag,
   daemon: flag.switch("stay after the join, as an agent"),
+  "hand-over": flag.switch("with --daemon: let kOps's own nodeup set up a node that this one will not"),
+  "install-systemd-unit": flag.switch("install and start a unit that runs this command with --daemon"),
+  "user-data": flag.text("FILE", "for bake: also place the kOps nodeup that this user data names"),
   // How the agent starts its own passes.
   "agent-order": flag.text("JSON", ""),
 };
 
 export type Options = FlagValues<typeof FLAGS>;
+
+/** The flags that an installed unit repeats. It runs in `/`, so paths are made absolute; `--root` is where it is installed. */
+export function flagsForUnit(options: Options): string[] {
+  const {
+    conf,
+    cache,
+    retries,
+    v,
+    "task-timeout": timeoutMs,
+    "dns-server": dnsServer,
+  } = options as Options & { v: number };
+  const values = {
+    conf: conf && resolve(conf),
+    cache: cache && resolve(cache),
+    retries: retries !== FLAGS.retries.initial && String(retries),
+    "task-timeout": timeoutMs !== FLAGS["task-timeout"].initial && `${timeoutMs / 1000}s`,
+    arch: options.arch !== FLAGS.arch.initial && options.arch,
+    "dns-server": dnsServer,
+    v,
+  };
+  return Object.entries(values).flatMap(([name, value]) => (value ? `--${name}=${value}` : []));
+}
 
 export const DEFAULT_CONF = "/opt/kops/conf/kube_env.yaml";

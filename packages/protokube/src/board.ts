@@ -4,6 +4,7 @@ import type { Notifier } from "@nodeboot/daemon";
 export class Board {
   readonly #notifier: Notifier;
   readonly #lines: Map<string, { text: string; failing: boolean }>;
+  readonly #said = new Set<string>();
   readonly #turned = new Set<string>();
 
   constructor(notifier: Notifier, loops: readonly string[]) {
@@ -16,6 +17,10 @@ export class Board {
     this.#lines.set(loop, { text, failing });
     const lines = [...this.#lines.values()].sort((a, b) => Number(b.failing) - Number(a.failing));
     this.#notifier.status(lines.map((line) => line.text).join("; "));
+  }
+
+  firstToSay(topic: string): boolean {
+    return this.#said.size < this.#said.add(topic).size;
   }
 
   /** Feeds the watchdog once every loop has turned, so that a sound loop cannot hide a stuck one. */

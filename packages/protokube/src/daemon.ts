@@ -1,9 +1,10 @@
-import { type DaemonError, type Log, type Runtime, withScope } from "@nodeboot/daemon";
+import { DaemonError, type Log, type Runtime, withScope } from "@nodeboot/daemon";
 import { Board } from "./board.ts";
 import { findCluster } from "./cluster.ts";
 import type { Effects } from "./effects.ts";
 import { createKeepers, describeSets } from "./keepers.ts";
 import { persist, repeat, type Schedule } from "./loop.ts";
+import { reasonToIdle } from "./no-zone.ts";
 import type { RecordKeeper } from "./record/keeper.ts";
 import type { Settings } from "./settings.ts";
 import { StatusRecorder } from "./status/recorder.ts";
@@ -34,9 +35,23 @@ export async function runDaemon(settings: Settings, effects: Effects, runtime: R
     status.started(cluster, names);
     const board = new Board(notifier, names);
     const intervalMs = settings["dns-update-interval"];
+    const idleIfZoneless = async (): Promise<void> => {
+      const reason = await reasonToIdle(cluster, effects.hostsFile);
+      if (reason)
+        throw new DaemonError("NO_HOSTED_ZONE", `${reason}, so there is no record to keep; idling`, {
+          retryable: false,
+        });
+    };
     await withScope(signal, (signal) =>
-      Promise.all(keepers.map((keeper) => keep(keeper, intervalMs, board, status, { ...runtime, signal }))),
-    );
+      Promise.all(
+        keepers.map((keeper) => keep(keeper, { intervalMs, board, status, idleIfZoneless }, { ...runtime, signal })),
+      ),
+    ).catch((error: unknown) => {
+      if (!(error instanceof DaemonError && error.code === "NO_HOSTED_ZONE")) throw error;
+      log.info(error.message);
+      notifier.status(error.message);
+      return repeat(startup, 30_000, () => Promise.resolve(status.idling(error.message)));
+    });
   } catch (error) {
     if (!signal.aborted) throw error;
   } finally {
@@ -44,12 +59,17 @@ export async function runDaemon(settings: Settings, effects: Effects, runtime: R
   }
 }
 
+interface Shared {
+  readonly intervalMs: number;
+  readonly board: Board;
+  readonly status: StatusRecorder;
+  readonly idleIfZoneless: () => Promise<void>;
+}
+
 /** Each name has its own loop and backoff, so that one that fails does not hold up another. */
 function keep(
   keeper: RecordKeeper,
-  intervalMs: number,
-  board: Board,
-  status: StatusRecorder,
+  { intervalMs, board, status, idleIfZoneless }: Shared,
   runtime: Runtime,
 ): Promise<never> {
   const { log, signal } = runtime;
@@ -59,13 +79,16 @@ function keep(
     ...runtime,
     beat: () => board.beat(name),
     failed(failure) {
-      logFailure(log, failure.within(`cannot keep ${name}`));
+      // An account without the zone stays so, and every name would say the same.
+      if (failure.code !== "ZONE_NOT_FOUND") logFailure(log, failure.within(`cannot keep ${name}`));
+      else if (board.firstToSay(failure.code)) log.warn(failure.within("idling until there is a zone"));
       board.show(name, `retrying ${name}: ${failure.message}`, true);
       status.failed(name, failure);
       announced = undefined;
     },
   };
   return repeat(schedule, intervalMs, async (now) => {
+    if (announced === undefined) await idleIfZoneless();
     const result = await keeper.pass(now, signal);
     status.passed(name, result);
     const { conflicts, censusFailure } = result;

@@ -91,4 +91,5 @@ export interface Effects {
   readonly probe: Probe;
   readonly zoneCache: StoredText;
   readonly statusFile: StoredText;
+  readonly hostsFile: Pick<StoredText, "read">;
 }

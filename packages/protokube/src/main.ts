@@ -38,6 +38,7 @@ void runProgram({
       connect: (signal) => connectCloud(links, signal),
       probe: httpsProbe(clock, log),
       zoneCache: textFile(join(stateDir, "zones.json")),
+      hostsFile: textFile("/etc/hosts"),
       statusFile: textFile(join(stateDir, "status.json")),
     };
     if (command === "status") return showStatus(settings, effects, runtime);

@@ -63,7 +63,12 @@ function start(t, values, ...flags) {
   const note = ({ code }) => world.codes.push(code);
   void runDaemon(
     parseFlags(FLAGS, ["--zone=*/Z1", ...flags]).values,
-    { connect: async () => cloud, probe, statusFile: { path: "status.json", async read() {}, async write() {} } },
+    {
+      connect: async () => cloud,
+      probe,
+      hostsFile: { read: async () => world.hosts },
+      statusFile: { path: "status.json", async read() {}, async write() {} },
+    },
     {
       clock,
       random: () => 0.999,

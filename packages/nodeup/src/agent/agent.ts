@@ -11,6 +11,8 @@ const LONGEST_DUTY_RETRY_MS = 60_000;
 export interface AgentInputs {
   readonly passes: Passes;
   readonly senses: Senses;
+  /** The last resort for a failure before READY. It reports READY itself. */
+  readonly handOver?: ((error: unknown, signal: AbortSignal) => Promise<void>) | undefined;
   /** Registers the one listener for SIGHUP. */
   readonly onReload: (listener: () => void) => void;
 }
@@ -38,7 +40,13 @@ export async function runAgent(inputs: AgentInputs, runtime: Runtime): Promise<v
       try {
         node = await inputs.passes.converge(null, signal);
       } catch (error) {
-        if (!ready || signal.aborted) throw error;
+        if (signal.aborted) throw error;
+        if (!ready) {
+          if (!inputs.handOver) throw error;
+          await inputs.handOver(error, signal);
+          // The node is kOps's now. We stay only because active means configured.
+          await idle(Infinity, runtime, signal);
+        }
         // The node works as it is, so the agent stays.
         const failure = classify(error).within("cannot converge again");
         log.error(failure);

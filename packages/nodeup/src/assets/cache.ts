@@ -38,10 +38,10 @@ export class AssetCache {
   }
 
   async holds({ sha256 }: AssetSource, signal: AbortSignal): Promise<boolean> {
-    return (await hashFile(this.#pathOf(sha256), signal)) === sha256;
+    return (await hashFile(this.pathOf(sha256), signal)) === sha256;
   }
 
-  #pathOf(sha256: string): string {
+  pathOf(sha256: string): string {
     return join(this.#settings.directory, `sha256-${sha256}`);
   }
 
@@ -65,7 +65,7 @@ export class AssetCache {
 
   async #fetch({ sha256, urls }: AssetSource, signal: AbortSignal): Promise<string> {
     const { directory, log } = this.#settings;
-    const path = this.#pathOf(sha256);
+    const path = this.pathOf(sha256);
     const cached = await hashFile(path, signal);
     if (cached === sha256) return path;
     if (cached !== undefined) {

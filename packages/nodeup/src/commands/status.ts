@@ -6,7 +6,7 @@ import { certificateExpiries } from "../pki/expiries.ts";
 import { readDrift, readRunStatus, type RunStatus, type TaskStatus } from "../status/format.ts";
 
 const DAY_MS = 86_400_000;
-const SETTLED = ["configured", "warming", "adopted"];
+const SETTLED = ["configured", "warming", "adopted", "handed-over"];
 
 /** Reads only this machine's files. Exits 1 unless the last run ended well and no certificate has expired. */
 export async function showStatus({ output }: Options, root: Root, { clock, log, print }: Runtime): Promise<number> {

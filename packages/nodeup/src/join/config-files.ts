@@ -16,8 +16,12 @@ import { refuseUnsupportedBoot } from "../plan/index.ts";
 export type WorkerBoot = BootConfig & { readonly ConfigServer: ConfigServer };
 
 export async function readConfigFile(path: string): Promise<string> {
+  return new TextDecoder().decode(await readFileWithin(path, CONFIG_SIZE_LIMIT));
+}
+
+export async function readFileWithin(path: string, limit: number): Promise<Buffer> {
   try {
-    return new TextDecoder().decode(await readLimited(createReadStream(path), CONFIG_SIZE_LIMIT, path));
+    return await readLimited(createReadStream(path), limit, path);
   } catch (cause) {
     if (cause instanceof DaemonError) throw cause;
     throw new DaemonError("CONFIG_UNREADABLE", `cannot read ${path}: ${errorMessage(cause)}`, {
@@ -28,18 +32,25 @@ export async function readConfigFile(path: string): Promise<string> {
   }
 }
 
-export async function readBootConfig(path: string, log: Log): Promise<WorkerBoot> {
-  const boot = accept(parseBootConfig(await readConfigFile(path)), path, log);
+export async function readBootConfig(path: string, log: Log, mayHandOver = false): Promise<WorkerBoot> {
+  const boot = accept(parseBootConfig(await readConfigFile(path)), path, log, mayHandOver);
   refuseUnsupportedBoot(boot);
   return boot as WorkerBoot;
 }
 
-export function readNodeupConfig(text: string, log: Log): NodeupConfig {
-  return accept(parseNodeupConfig(text), "nodeupconfig.yaml", log);
+export function readNodeupConfig(text: string, log: Log, mayHandOver = false): NodeupConfig {
+  return accept(parseNodeupConfig(text), "nodeupconfig.yaml", log, mayHandOver);
 }
 
-function accept<T>(parsed: Parsed<T>, file: string, log: Log): T {
+function accept<T>(parsed: Parsed<T>, file: string, log: Log, mayHandOver: boolean): T {
   const problems = parsed.ok ? parsed.warnings : parsed.problems;
+  const unknown = problems.filter(({ unknownKey }) => unknownKey).map(({ path }) => path);
+  // With kOps's nodeup to fall back on, there is no reason to go ahead in doubt.
+  if (mayHandOver && unknown.length > 0) {
+    throw new DaemonError("CONFIG_NEWER", `${file} has keys from a newer kOps: ${unknown.join(", ")}`, {
+      retryable: false,
+    });
+  }
   for (const warning of problems.filter(({ severity }) => severity === "warning")) {
     log.warn({ code: "CONFIG_WARNING", message: `${file}: ${formatProblem(warning)}` });
   }

@@ -14,6 +14,7 @@ import { readBootConfig, type WorkerBoot } from "./config-files.ts";
 import { converge, type Converged } from "./converge.ts";
 import { findDrift } from "./drift.ts";
 import { finishTransition } from "./lifecycle.ts";
+import { refuseIfSwitchedOff } from "./off-switch.ts";
 import type { Run } from "./prepare.ts";
 import { renew } from "./renew.ts";
 import type { World } from "./world.ts";
@@ -59,9 +60,11 @@ export async function localPasses(
     let progress: Progress | undefined;
     const follow = (): Progress => (progress ??= new Progress({ ...world, notifier, console, timeoutMs }));
     try {
-      const boot = await readBootConfig(conf, log);
+      const mayHandOver = options["hand-over"];
+      if (mayHandOver) await refuseIfSwitchedOff(root);
+      const boot = await readBootConfig(conf, log, mayHandOver);
       return await withLock(root, log, signal, async () => {
-        const node = await converge(boot, cache, runWith(follow(), timeoutMs, signal));
+        const node = await converge(boot, cache, { ...runWith(follow(), timeoutMs, signal), mayHandOver });
         await Promise.all([follow().end(node.phase, node.summary), clearDrift(root)]);
         log.info(node.summary);
         return node;

@@ -5,6 +5,7 @@ import { type Arch, gatherFacts, type HostFacts } from "../facts/index.ts";
 import { buildPlan, type Plan } from "../plan/index.ts";
 import { readNodeupConfig, type WorkerBoot } from "./config-files.ts";
 import { describeInstanceType, type InstanceTypeInfo } from "./instance-type.ts";
+import { refuseIfSwitchedOff } from "./off-switch.ts";
 import type { World } from "./world.ts";
 
 export interface Planning {
@@ -18,6 +19,7 @@ export interface PlanningInputs {
   readonly identity: InstanceIdentity;
   readonly arch: Arch;
   readonly aws: AwsApi;
+  readonly mayHandOver?: boolean | undefined;
   readonly savedType: InstanceTypeInfo | undefined;
 }
 
@@ -28,8 +30,9 @@ export async function planFrom(
   { imds, root, log }: World,
   signal: AbortSignal,
 ): Promise<Planning> {
-  const { boot, identity, arch, aws, savedType } = inputs;
-  const config = readNodeupConfig(served.text, log);
+  const { boot, identity, arch, aws, savedType, mayHandOver } = inputs;
+  const config = readNodeupConfig(served.text, log, mayHandOver);
+  if (mayHandOver) await refuseIfSwitchedOff(root, config);
   // A stopped instance can be given another type.
   const describe = async (): Promise<InstanceTypeInfo> =>
     savedType?.name === identity.instanceType

@@ -18,6 +18,8 @@ export interface Run {
   readonly arch: Arch;
   readonly keys: KeyPool;
   readonly signal: AbortSignal;
+  /** kOps's own nodeup will take over if this run is refused. */
+  readonly mayHandOver?: boolean;
 }
 
 export interface Prepared {
@@ -59,7 +61,7 @@ export async function prepare(boot: WorkerBoot, run: Run, mayDiscard: boolean): 
   if (served === ALREADY_READY) return { identity, aws, group: `${boot.InstanceGroupName}.${boot.ClusterName}` };
   log.info(saved ? "using the saved config" : "received the config from kops-controller, and its hash matches");
 
-  const inputs = { boot, identity, arch, aws, savedType: saved?.instanceType };
+  const inputs = { boot, identity, arch, aws, mayHandOver: run.mayHandOver, savedType: saved?.instanceType };
   const { config, facts, plan } = await step("Plan", (attempt) => planFrom(served, inputs, world, attempt.signal));
   const { instanceType } = facts;
 

@@ -26,6 +26,10 @@ const READERS: readonly [TaskId, RegExp][] = [
   [SYSCTL_TASK, /^\/etc\/sysctl\.(conf|d\/[^/]+)$/],
 ];
 
+export function isPackageSource(path: string): boolean {
+  return PACKAGE_SOURCES.test(path);
+}
+
 export interface Roles {
   readonly beforeKubelet: readonly TaskId[];
   readonly disruptive: readonly TaskId[];
@@ -98,7 +102,7 @@ function orderFileAssets(edges: Edges, tasks: readonly Task[], { fileAssets }: R
     edges.wait(id, ids(archives.filter(({ directory }) => directory === posix.dirname(path))));
     for (const [reader, pattern] of READERS) if (pattern.test(path)) edges.react(reader, [id]);
     // A volume may itself be waiting for the package that holds its mkfs.
-    const isSource = PACKAGE_SOURCES.test(path) && !volumes.some(({ mountPoint }) => isWithin(path, mountPoint));
+    const isSource = isPackageSource(path) && !volumes.some(({ mountPoint }) => isWithin(path, mountPoint));
     if (isSource) edges.wait(PACKAGES_TASK, [id]);
   }
   const written = edges.milestone("FileAssets", ids(fileAssets));

@@ -21,7 +21,7 @@ const TASK = z.object({
 const STATUS = z.object({
   version: z.literal(1),
   pid: z.number(),
-  phase: z.enum(["joining", "configured", "warming", "adopted", "failed", "interrupted"]),
+  phase: z.enum(["joining", "configured", "warming", "adopted", "handed-over", "failed", "interrupted"]),
   summary: z.string(),
   problem: z.optional(PROBLEM),
   /** Wall time in ms. */
@@ -41,6 +41,11 @@ export async function readRunStatus(root: Root): Promise<RunStatus | undefined> 
 
 export async function writeRunStatus(root: Root, status: RunStatus): Promise<void> {
   await writeFileAtomic(await root.locate(STATUS_FILE), JSON.stringify(status), { mode: 0o600 });
+}
+
+export async function recordHandOver(root: Root, summary: string): Promise<void> {
+  const run = await readRunStatus(root);
+  if (run) await writeRunStatus(root, { ...run, phase: "handed-over", summary });
 }
 
 export async function readDrift(root: Root): Promise<string[]> {

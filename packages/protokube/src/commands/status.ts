@@ -17,7 +17,7 @@ export async function showStatus(
     });
   }
   const now = clock.now();
-  const { cluster, problem, records } = status;
+  const { cluster, idle, problem, records } = status;
   const running = now < status.freshUntil;
   const healthy = running && !problem && records.every((record) => !record.problem && record.syncedAt !== undefined);
   if (output === "json") {
@@ -26,9 +26,10 @@ export async function showStatus(
       lastGoodSync: syncedAt === undefined ? null : new Date(syncedAt).toISOString(),
       lastGoodSyncAgeSeconds: syncedAt === undefined ? null : Math.floor((now - syncedAt) / 1000),
     }));
-    print(JSON.stringify({ healthy, running, cluster, problem, records: shown }, null, 2));
+    print(JSON.stringify({ healthy, running, cluster, idle, problem, records: shown }, null, 2));
   } else {
     print(`protokube is ${running ? "running" : "not running; this is what it last saw"}`);
+    if (idle) print(idle);
     if (problem) print(`problem: ${describeProblem(problem)}`);
     for (const record of records) print(`\n${describeRecord(record, now)}`);
   }

@@ -27,6 +27,8 @@ const STATUS = z.object({
   /** A living daemon will have written again by then. */
   freshUntil: z.number(),
   cluster: z.optional(z.string()),
+  /** Why there is nothing to keep. */
+  idle: z.optional(z.string()),
   problem: z.optional(PROBLEM),
   records: z.array(RECORD),
 });

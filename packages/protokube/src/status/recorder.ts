@@ -43,6 +43,11 @@ export class StatusRecorder {
     };
   }
 
+  idling(reason: string): void {
+    this.#view = { cluster: this.#view.cluster, idle: reason, records: [] };
+    this.#save();
+  }
+
   passed(name: string, { zoneId, sets, health, readAt, conflicts, censusFailure }: PassResult): void {
     const { clock } = this.#runtime;
     const problem = conflicts[0] ?? censusFailure;

@@ -1,0 +1,96 @@
+locals {
+  ubuntu = { owner = "099720109477", user = "ubuntu", root = "/dev/sda1" }
+  debian = { owner = "136693071363", user = "admin", root = "/dev/xvda" }
+  amazon = { owner = "137112412989", user = "ec2-user", root = "/dev/xvda" }
+  base = {
+    "ubuntu-22.04" = merge(local.ubuntu, { name = "ubuntu/images/hvm-ssd/ubuntu-jammy-22.04-${var.arch}-server-*" })
+    "ubuntu-24.04" = merge(local.ubuntu, { name = "ubuntu/images/hvm-ssd-gp3/ubuntu-noble-24.04-${var.arch}-server-*" })
+    "debian-12"    = merge(local.debian, { name = "debian-12-${var.arch}-*" })
+    "debian-13"    = merge(local.debian, { name = "debian-13-${var.arch}-*" })
+    "al2023"       = merge(local.amazon, { name = "al2023-ami-2023.*-kernel-6.12-${var.arch == "amd64" ? "x86_64" : "arm64"}" })
+  }[var.distribution]
+
+  program = var.role == "worker" ? "nodeup" : "protokube"
+  dist    = coalesce(var.dist, "${path.root}/../dist")
+  name    = "nodeboot-${var.role}-${var.distribution}-${var.arch}-${formatdate("YYYYMMDD-hhmmss", timestamp())}"
+  # Not /tmp, which hardened images mount noexec and Debian 13 keeps in memory.
+  staging = "/var/tmp/nodeboot"
+  uploads = {
+    for name, source in {
+      "provision.sh"      = "${path.root}/provision.sh"
+      (local.program)     = "${local.dist}/${local.program}"
+      "nodeupconfig.yaml" = var.nodeup_config
+      "user-data"         = var.user_data
+    } : name => source if source != null
+  }
+}
+
+source "amazon-ebs" "nodeboot" {
+  ami_name      = local.name
+  tags          = { Name = local.name, "nodeboot/role" = var.role }
+  region        = var.region
+  subnet_id     = var.subnet_id
+  instance_type = var.arch == "amd64" ? "t3.medium" : "t4g.medium"
+
+  source_ami = var.source_ami
+  dynamic "source_ami_filter" {
+    for_each = var.source_ami == null ? [local.base] : []
+    content {
+      filters     = { name = source_ami_filter.value.name, root-device-type = "ebs", virtualization-type = "hvm" }
+      owners      = [source_ami_filter.value.owner]
+      most_recent = true
+    }
+  }
+
+  metadata_options {
+    http_endpoint               = "enabled"
+    http_tokens                 = "required"
+    http_put_response_hop_limit = 1
+  }
+
+  launch_block_device_mappings {
+    device_name           = local.base.root
+    volume_type           = "gp3"
+    volume_size           = 8
+    encrypted             = true
+    kms_key_id            = var.kms_key_id
+    delete_on_termination = true
+  }
+
+  ssh_username         = coalesce(var.ssh_username, local.base.user)
+  ssh_host             = var.ssh_host
+  ssh_private_key_file = var.ssh_private_key_file
+  # Amazon Linux 2023 and newer Ubuntu refuse RSA keys signed with SHA-1.
+  temporary_key_pair_type   = "ed25519"
+  ssh_clear_authorized_keys = true
+
+  custom_endpoint_ec2        = var.ec2_endpoint
+  skip_credential_validation = var.ec2_endpoint != null
+  skip_metadata_api_check    = var.ec2_endpoint != null
+}
+
+build {
+  sources = ["source.amazon-ebs.nodeboot"]
+
+  provisioner "shell" {
+    inline = ["mkdir -m 700 ${local.staging}"]
+  }
+
+  provisioner "file" {
+    source      = "${path.root}/../systemd"
+    destination = "${local.staging}/"
+  }
+
+  dynamic "provisioner" {
+    labels   = ["file"]
+    for_each = local.uploads
+    content {
+      source      = provisioner.value
+      destination = "${local.staging}/${provisioner.key}"
+    }
+  }
+
+  provisioner "shell" {
+    inline = ["sudo bash ${local.staging}/provision.sh ${var.role}", "rm -r ${local.staging}"]
+  }
+}

@@ -1,0 +1,54 @@
+#!/usr/bin/env bash
+# Turns a stock instance into an image. Run it as root, in a folder that also holds the executable, systemd/, and
+# optionally the nodeupconfig.yaml and user-data to bake.
+set -euo pipefail
+cd "$(dirname "$0")"
+units=/usr/lib/systemd/system
+
+fail() {
+  echo "provision.sh: $1" >&2
+  exit 2
+}
+
+install_program() {
+  install -D -m 755 "$1" "/usr/local/bin/$1"
+  "/usr/local/bin/$1" --version || fail "$1 does not run on $(uname -m); build it with a self-contained Node for this architecture"
+}
+
+provision_worker() {
+  install_program nodeup
+  install -m 644 -t "$units" systemd/kops-configuration.service systemd/nodeup-launcher.service
+  install -D -m 644 -t /etc/systemd/system/kops-configuration.service.d systemd/kops-configuration.service.d/nodeboot.conf
+  # Only the launcher: were nodeup's own unit enabled, user data would have to wait for the join.
+  systemctl enable nodeup-launcher.service
+
+  [[ -e nodeupconfig.yaml ]] || return 0
+  local flags=()
+  if [[ -e user-data ]]; then flags+=(--user-data=user-data); fi
+  /usr/local/bin/nodeup bake nodeupconfig.yaml --retries=0 "${flags[@]}"
+}
+
+provision_control_plane() {
+  [[ ! -e nodeupconfig.yaml ]] || fail "only a worker image can bake a nodeupconfig.yaml"
+  install_program protokube
+  install -m 644 -t "$units" systemd/protokube-dns.service systemd/protokube-dns-settings.{path,service}
+  systemctl enable protokube-dns.service
+}
+
+# Each instance must get its own machine id and host keys, and run its own user data.
+forget_this_instance() {
+  if command -v cloud-init >/dev/null; then cloud-init clean --logs; fi
+  : >/etc/machine-id
+  [[ -L /var/lib/dbus/machine-id ]] || rm -f /var/lib/dbus/machine-id
+  rm -f /var/lib/systemd/random-seed
+}
+
+[[ ! -e user-data || -e nodeupconfig.yaml ]] || fail "user-data is baked only beside a nodeupconfig.yaml"
+# Its first run may still be installing packages. It exits 2 after mere warnings.
+if [[ -e /run/cloud-init/status.json ]]; then cloud-init status --wait >/dev/null || true; fi
+case ${1:-} in
+  worker) provision_worker ;;
+  control-plane) provision_control_plane ;;
+  *) fail "usage: provision.sh worker|control-plane" ;;
+esac
+forget_this_instance

@@ -1,0 +1,58 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { DaemonError, type Runtime } from "@nodeboot/daemon";
+import { childEnvironment } from "../host/exec.ts";
+import type { Root } from "../host/root.ts";
+import { OWN_UNIT_FILE } from "../state/paths.ts";
+
+// kOps's nodeup could do no better with these.
+const KEPT = ["USAGE", "CONFIG_UNREADABLE", "VOLUME_IN_USE"];
+
+/** Has kOps's own nodeup set the node up after a refusal, and resolves when it has. It throws any other error again. */
+export function handOverIn(root: Root, runtime: Runtime): (error: unknown, signal: AbortSignal) => Promise<void> {
+  return async (error, signal) => {
+    if (!(error instanceof DaemonError) || error.retryable || KEPT.includes(error.code)) throw error;
+    await handOver(error, root, { ...runtime, signal });
+  };
+}
+
+async function handOver(reason: DaemonError, root: Root, { log, notifier, env, signal }: Runtime): Promise<void> {
+  const [program, ...args] = await installedCommand(root);
+  if (!program) {
+    // User data may be waiting for this unit, so we must not wait for it. Its installer starts the unit again.
+    throw new DaemonError(
+      "HAND_OVER_PENDING",
+      `${reason.message.trim()} (${reason.code}); kOps's nodeup takes over once user data has installed it`,
+      {
+        retryable: false,
+        hint: "if that does not follow, read /var/log/cloud-init-output.log",
+      },
+    );
+  }
+  const message = `${reason.message.trim()} (${reason.code}); handing over to kOps's nodeup`;
+  log.warn({ code: "HANDED_OVER", message });
+  notifier.status(message);
+  const child = spawn(await root.locate(program), args, {
+    env: childEnvironment(env),
+    stdio: ["ignore", "inherit", "inherit"],
+    signal,
+  });
+  const [status] = (await once(child, "exit")) as [number | null];
+  if (status !== 0) {
+    throw new DaemonError("HAND_OVER_FAILED", `kOps's nodeup ended with ${status ?? "a signal"}`, {
+      retryable: true,
+      hint: "read its lines above",
+    });
+  }
+  const summary = `kOps's nodeup has set this node up, because of ${reason.code}`;
+  log.info(summary);
+  notifier.ready(summary);
+  // Loaded late, as an agent that never hands over has no use for the parser.
+  await (await import("../status/format.ts")).recordHandOver(root, summary);
+}
+
+/** kOps's installer writes its oneshot only after the download has been verified, and quotes nothing in it. */
+async function installedCommand(root: Root): Promise<string[]> {
+  const unit = (await root.readText(OWN_UNIT_FILE)) ?? "";
+  return (/^Type=oneshot$/m.test(unit) && /^ExecStart=(.+)$/m.exec(unit)?.[1]?.trim().split(/\s+/)) || [];
+}

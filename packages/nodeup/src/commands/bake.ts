@@ -1,0 +1,120 @@
+import { rm } from "node:fs/promises";
+import { createAwsApi } from "@nodeboot/aws";
+import { DaemonError, type Runtime } from "@nodeboot/daemon";
+import { type NodeupConfig, parseUserData, USER_DATA_LIMIT } from "@nodeboot/kops";
+import { AssetCache } from "../assets/cache.ts";
+import { runJobs } from "../executor/executor.ts";
+import { readDistribution } from "../facts/distribution.ts";
+import type { Arch } from "../facts/index.ts";
+import { jobsFor } from "../host/apply.ts";
+import { readConfigFile, readFileWithin, readNodeupConfig } from "../join/config-files.ts";
+import type { World } from "../join/world.ts";
+import type { Options } from "../options.ts";
+import { KUBELET_KUBECONFIG } from "../pki/kubeconfig.ts";
+import { buildPlan } from "../plan/index.ts";
+import { isPackageSource } from "../plan/order.ts";
+import type { Task } from "../plan/task.ts";
+import { withLock } from "../state/lock.ts";
+import { STATE_FILE } from "../state/node-state.ts";
+import { CACHE_DIRECTORY, KOPS_NODEUP } from "../state/paths.ts";
+import { UNOBSERVED } from "../status/progress.ts";
+
+const BAKED: readonly Task["kind"][] = ["asset", "archive", "download", "packages"];
+
+/** Does the slow part of a join that is the same on every instance. It needs neither IMDS nor the controller. */
+export async function bake(
+  configPath: string,
+  options: Options,
+  dryrun: boolean,
+  world: World,
+  { print, signal }: Runtime,
+): Promise<void> {
+  const { root, log } = world;
+  for (const path of [STATE_FILE, KUBELET_KUBECONFIG]) {
+    if (!(await root.exists(path))) continue;
+    throw new DaemonError(
+      "BAKE_HAS_IDENTITY",
+      `${path} shows that this machine has joined a cluster, and its keys would be in the image`,
+      {
+        retryable: false,
+        hint: "bake on a fresh instance",
+      },
+    );
+  }
+  const config = readNodeupConfig(await readConfigFile(configPath), log);
+  const userData = options["user-data"];
+  const tasks = [
+    ...(await bakedTasks(config, options.arch, world)),
+    ...(userData ? [await kopsNodeup(userData, options.arch)] : []),
+  ];
+  if (dryrun) return print(tasks.map(({ id }) => `would bake ${id}`).join("\n"));
+
+  const cache = new AssetCache({ ...world, directory: options.cache ?? (await root.locate(CACHE_DIRECTORY)) });
+  // No baked task calls AWS or needs a certificate.
+  const unused = {
+    aws: createAwsApi({ ...world, region: "" }),
+    certificates: { obtain: () => Promise.resolve("skipped" as const), fileFor: () => undefined },
+  };
+  await withLock(root, log, signal, async () => {
+    await runJobs(
+      await jobsFor(tasks, { ...world, ...unused, cache }),
+      { ...world, observer: UNOBSERVED, timeoutMs: options["task-timeout"] },
+      signal,
+    );
+    // What is installed is known by its receipt, so a second copy would only make the image larger.
+    for (const task of tasks)
+      if (task.kind === "asset" || task.kind === "archive") await rm(cache.pathOf(task.source.sha256), { force: true });
+  });
+  log.info(`baked ${tasks.map(({ id }) => id).join(", ")}${world.exec ? "" : "; skipped under --root: packages"}`);
+}
+
+async function bakedTasks(config: NodeupConfig, arch: Arch, { root }: World): Promise<Task[]> {
+  const { tasks } = buildPlan({
+    config,
+    secrets: {},
+    // The instance does not exist yet. Nothing that depends on it is baked.
+    boot: {
+      CloudProvider: "aws",
+      InstanceGroupRole: "Node",
+      NodeupConfigHash: "",
+      ConfigServer: { servers: [], CACertificates: "" },
+    },
+    facts: {
+      arch,
+      distribution: await readDistribution(root),
+      identity: { instanceId: "", instanceType: "", region: "", availabilityZone: "", accountId: "" },
+      nodeName: "",
+      usesResolved: false,
+      lifecycleState: undefined,
+      warming: false,
+    },
+  });
+  // A package source that only root may read holds a login, which must not go into an image.
+  const kept = tasks.filter(
+    (task) =>
+      BAKED.includes(task.kind) ||
+      (task.kind === "file" && !task.secret && isPackageSource(task.path) && task.after.length === 0),
+  );
+  const ids = new Set(kept.map(({ id }) => id));
+  return kept.map((task) => ({ ...task, after: task.after.filter((id) => ids.has(id)) }));
+}
+
+/** User data downloads kOps's nodeup even where ours will run, unless it finds the right one in place. */
+async function kopsNodeup(userDataPath: string, arch: Arch): Promise<Task> {
+  const { sha256, urls = [] } =
+    (await parseUserData(await readFileWithin(userDataPath, USER_DATA_LIMIT))).nodeup[arch] ?? {};
+  if (!sha256) {
+    throw new DaemonError("USER_DATA_INVALID", `${userDataPath} names no nodeup for ${arch}`, {
+      retryable: false,
+      hint: "give the launch template's user data, decoded from base64",
+    });
+  }
+  return {
+    id: `File/${KOPS_NODEUP}`,
+    kind: "asset",
+    path: KOPS_NODEUP,
+    mode: 0o755,
+    source: { sha256, urls },
+    after: [],
+  };
+}

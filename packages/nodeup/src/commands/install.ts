@@ -1,0 +1,44 @@
+import { type Runtime, writeFileAtomic } from "@nodeboot/daemon";
+import unit from "../../../../systemd/kops-configuration.service";
+import settings from "../../../../systemd/kops-configuration.service.d/nodeboot.conf";
+import { Systemd } from "../host/systemd.ts";
+import type { World } from "../join/world.ts";
+import { renderCommand } from "../plan/render/command-line.ts";
+import { renderEnvironment } from "../plan/render/environment.ts";
+import { OWN_UNIT, OWN_UNIT_FILE } from "../state/paths.ts";
+
+const ENVIRONMENT_FILE = "/etc/sysconfig/kops-configuration";
+const PASSED_ON = /^AWS_(REGION|EC2_METADATA_SERVICE_ENDPOINT(_MODE)?|ENDPOINT_URL(_\w+)?)$/;
+
+/**
+ * Installs a unit that runs `command`, and starts it without waiting. The settings go into the unit's own file, with no
+ * drop-in, so that kOps's installer can take the unit back.
+ */
+export async function installUnit(
+  command: readonly string[],
+  dryrun: boolean,
+  { root, exec, log }: World,
+  runtime: Runtime,
+): Promise<void> {
+  const { env, signal, print } = runtime;
+  const text = [
+    "# Written by nodeup --install-systemd-unit.",
+    unit.replace(/^#.*\n/, ""),
+    settings.replace(/^\w+=\n/gm, "").replace(/^ExecStart=.*$/m, () => `ExecStart=${renderCommand(command)}`),
+  ].join("\n");
+  if (dryrun) return print(`would write ${OWN_UNIT_FILE}, enable it and restart it:\n${text}`);
+
+  const variables = Object.fromEntries(
+    Object.entries(env).flatMap(([name, value]) => (value && PASSED_ON.test(name) ? [[name, value]] : [])),
+  );
+  await writeFileAtomic(await root.locateEntry(ENVIRONMENT_FILE), [...renderEnvironment(variables), ""].join("\n"), {
+    mode: 0o600,
+  });
+  await writeFileAtomic(await root.locateEntry(OWN_UNIT_FILE), text, { mode: 0o644 });
+  if (!exec) return log.info(`wrote ${OWN_UNIT_FILE}; skipped under --root: enabling and starting it`);
+  const systemd = new Systemd(exec);
+  // This reloads systemd as well.
+  await systemd.run(["enable", OWN_UNIT], signal);
+  await systemd.queue("restart", OWN_UNIT, signal);
+  log.info(`${OWN_UNIT} is installed and starting; follow it with \`journalctl -fu ${OWN_UNIT}\``);
+}
