@@ -1,11 +1,69 @@
 #!/usr/bin/env bash
-# Installs the real programs that the lab runs. It does nothing when they are there already.
+# Installs the real programs that the lab runs, and builds its guest. It does nothing when they are there already.
+#
+#   $LAB_DIR/env       moto, Packer and Kubernetes, from conda-forge
+#   $LAB_DIR/root      a Debian 13 root for systemd-nspawn and qemu, with an apt repository in /srv/debs
+#   $LAB_DIR/unpacked  Debian 13's containerd, runc, CNI plugins and etcd, which the root does not have
 set -euo pipefail
 lab=${LAB_DIR:-/var/cache/nodeboot-lab}
-packages=(moto=5.1 flask flask-cors)
 
-if [[ $(cat "$lab/env/packages" 2>/dev/null) != "${packages[*]}" ]]; then
+host_packages() {
+  local names=(apt-utils busybox-static e2fsprogs iproute2 mmdebstrap openssh-client openssl qemu-system-x86 qemu-utils
+    systemd-container)
+  [[ $(dpkg-query -Wf '${db:Status-Abbrev}\n' "${names[@]}" 2>/dev/null | grep -c ^ii) == "${#names[@]}" ]] && return
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${names[@]}"
+}
+
+build_env() {
   rm -rf "$lab/env"
-  micromamba create -qy -p "$lab/env" --override-channels -c conda-forge "${packages[@]}"
-  echo "${packages[*]}" >"$lab/env/packages"
-fi
+  # Packer 1.9.5 is the last that has the amazon plugin built in.
+  micromamba create -qy -p "$lab/env" --override-channels -c conda-forge \
+    moto=5.1 flask flask-cors packer=1.9.5 kubernetes-{server,node,client}=1.34
+}
+
+build_root() {
+  local root=$lab/root
+  local installed=systemd-sysv,dbus,udev,kmod,iproute2,procps,openssh-server,cloud-init,curl,ca-certificates,sudo
+  installed+=,linux-image-cloud-amd64,initramfs-tools,zstd
+  local offered="iptables logrotate chrony hello" unpacked="containerd runc containernetworking-plugins etcd-server"
+  rm -rf "$root" "$lab/unpacked"
+  unshare --mount mmdebstrap --quiet --variant=apt --include="$installed" \
+    --aptopt='Acquire::Check-Valid-Until "false"' \
+    --customize-hook="mkdir -p \"\$1/srv/debs/partial\" \"\$1/srv/unpack\"" \
+    --customize-hook="APT_CONFIG=\$MMDEBSTRAP_APT_CONFIG apt-get install -qq --download-only -o Dir::Cache::Archives=\"\$1/srv/debs\" $offered" \
+    --customize-hook="cd \"\$1/srv/unpack\" && APT_CONFIG=\$MMDEBSTRAP_APT_CONFIG apt-get download -qq $unpacked" \
+    trixie "$root" "deb $(debian_mirror) trixie main"
+
+  for deb in "$root"/srv/unpack/*.deb; do dpkg-deb --extract "$deb" "$lab/unpacked"; done
+  rm -rf "$root"/srv/{unpack,debs/partial,debs/lock} "$root"/etc/apt/sources.list.d/*
+  (cd "$root/srv/debs" && apt-ftparchive packages . >Packages)
+  echo 'deb [trusted=yes] file:/srv/debs ./' >"$root/etc/apt/sources.list"
+
+  # With any other datasource, cloud-init would look for a cloud's metadata service.
+  printf '%s\n' 'datasource_list: [NoCloud]' 'network: {config: disabled}' 'apt: {preserve_sources_list: true}' \
+    'disable_root: false' 'ssh_deletekeys: false' 'ssh_genkeytypes: [ed25519]' >"$root/etc/cloud/cloud.cfg.d/99_lab.cfg"
+  systemctl --quiet --root="$root" enable systemd-networkd
+  systemctl --quiet --root="$root" mask apt-daily{,-upgrade}.timer e2scrub_reap.service
+}
+
+debian_mirror() {
+  apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p
+}
+
+# Builds a part unless this very recipe has built it before.
+build() {
+  local stamp=$lab/$1.recipe
+  [[ -d $lab/$1 && $(cat "$stamp" 2>/dev/null) == "$(declare -f "build_$1")" ]] && return
+  rm -f "$stamp"
+  "build_$1"
+  declare -f "build_$1" >"$stamp"
+}
+
+mkdir -p "$lab"
+exec 9>"$lab/lock"
+flock 9
+host_packages
+build env &
+build root
+wait $!

@@ -1,4 +1,19 @@
+import { execFile } from "node:child_process";
 import { resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+
+const LAB_DIR = resolve(process.env.LAB_DIR ?? "/var/cache/nodeboot-lab");
 
 /** Where scripts/lab-tools.sh puts the programs from conda-forge. */
-export const TOOLS = resolve(process.env.LAB_DIR ?? "/var/cache/nodeboot-lab", "env");
+export const TOOLS = `${LAB_DIR}/env`;
+/** The Debian root beneath every guest. Nothing may write to it. */
+export const BASE_ROOT = `${LAB_DIR}/root`;
+/** `usr/bin/{containerd,containerd-shim-runc-v2,ctr,etcd}`, `usr/sbin/runc` and `usr/lib/cni`. */
+export const UNPACKED = `${LAB_DIR}/unpacked`;
+export const PROJECT = resolve(fileURLToPath(import.meta.url), "../../../..");
+
+/** Runs a program outside the guests, and rejects unless it succeeds. */
+export async function run(program: string, ...args: string[]): Promise<string> {
+  return (await promisify(execFile)(program, args, { maxBuffer: 2 ** 26 })).stdout;
+}

@@ -1,0 +1,71 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, openSync, readFileSync, writeFileSync } from "node:fs";
+import { basename, dirname } from "node:path";
+import type { GuestRoot } from "./guest-root.ts";
+import { Guest } from "./guest.ts";
+import type { Lab } from "./lab.ts";
+import { addNamespace } from "./network.ts";
+
+// On a host that mounts both versions of cgroups, nspawn is shown only the second.
+const ENTER = `echo 0 >"$1/cgroup.procs"; mount --bind "$2" /sys/fs/cgroup; shift 2; exec systemd-nspawn "$@"`;
+
+/** Real systemd under systemd-nspawn. It shares this kernel, so it can load no module and set no sysctl. */
+export class Container extends Guest {
+  readonly root: GuestRoot;
+  readonly #namespace: string;
+  readonly #cgroup: string;
+  #nspawn: ChildProcess | undefined;
+
+  private constructor(lab: Lab, root: GuestRoot, namespace: string) {
+    super(root.address, lab.sshKey);
+    this.root = root;
+    this.#namespace = namespace;
+    this.#cgroup = `${process.env.LAB_CGROUP}/${basename(namespace)}`;
+  }
+
+  /** Resolves once ssh answers, which is before the boot has ended. The guest is killed when the test ends. */
+  static async boot(lab: Lab, root: GuestRoot): Promise<Container> {
+    const container = new Container(lab, root, await addNamespace(lab.network, root.address));
+    lab.t.teardown(() => container.#end(() => writeFileSync(`${container.#cgroup}/cgroup.kill`, "1")));
+    await container.#start();
+    return container;
+  }
+
+  /** An orderly shutdown. */
+  stop(): Promise<void> {
+    return this.#end((nspawn) => nspawn.kill());
+  }
+
+  async reboot(): Promise<void> {
+    await this.stop();
+    await this.#start();
+  }
+
+  async #start(): Promise<void> {
+    const name = basename(this.#namespace);
+    const cgroup = `${this.#cgroup}/${Date.now()}`;
+    mkdirSync(cgroup, { recursive: true });
+    const options = [
+      ...["--quiet", "--boot", "--register=no", "--keep-unit", "--capability=CAP_NET_ADMIN", "--console=read-only"],
+      ...["--resolv-conf=off", "--timezone=off", "--link-journal=no", `--machine=${name}`],
+      ...[`--directory=${this.root.directory}`, `--network-namespace-path=${this.#namespace}`],
+    ];
+    const consoleFile = `${this.root.directory}.console`;
+    const output = openSync(consoleFile, "a");
+    const hierarchy = dirname(dirname(this.#cgroup));
+    this.#nspawn = spawn("unshare", ["--mount", "sh", "-ec", ENTER, "sh", cgroup, hierarchy, ...options], {
+      stdio: ["ignore", output, output],
+    });
+    await this.until("true").catch((cause) => {
+      throw new Error(`the guest did not boot:\n${readFileSync(consoleFile, "utf8")}`, { cause });
+    });
+  }
+
+  async #end(how: (nspawn: ChildProcess) => void): Promise<void> {
+    const nspawn = this.#nspawn;
+    if (!nspawn || nspawn.exitCode !== null || nspawn.signalCode !== null) return;
+    how(nspawn);
+    await once(nspawn, "exit");
+  }
+}

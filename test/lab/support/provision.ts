@@ -1,0 +1,22 @@
+import { cpSync, writeFileSync } from "node:fs";
+import type { GuestRoot } from "./guest-root.ts";
+import { PROJECT } from "./tools.ts";
+
+const FOLDER = "/srv/provision";
+
+/**
+ * Puts into a root what Packer uploads, with `inputs` such as nodeupconfig.yaml and user-data.
+ * Returns the command that provisions the guest.
+ */
+export function stageProvisioning(
+  root: GuestRoot,
+  role: "worker" | "control-plane",
+  inputs: Readonly<Record<string, string>> = {},
+): string {
+  const [folder, program] = [root.path(FOLDER), role === "worker" ? "nodeup" : "protokube"];
+  cpSync(`${PROJECT}/systemd`, `${folder}/systemd`, { recursive: true });
+  cpSync(`${PROJECT}/images/provision.sh`, `${folder}/provision.sh`);
+  cpSync(`${PROJECT}/dist/${program}`, `${folder}/${program}`);
+  for (const [name, content] of Object.entries(inputs)) writeFileSync(`${folder}/${name}`, content);
+  return `cd ${FOLDER}; bash provision.sh ${role}; cd /; rm -rf ${FOLDER}`;
+}
