@@ -13,9 +13,9 @@ export interface ProxyCall extends Call {
   readonly authorization: string | undefined;
 }
 
-/** A forward proxy that reaches loopback only. A call's action is the target's `host:port`. */
+/** A forward proxy that reaches only loopback and its own address. A call's action is the target's `host:port`. */
 export class ProxyServer extends HttpService<ProxyCall> {
-  /** Names that only the proxy can resolve, each to a loopback address. */
+  /** Names that only the proxy can resolve, each to an address that it reaches. */
   readonly hosts = new Map<string, string>();
 
   protected override createServer(): net.Server {
@@ -40,7 +40,7 @@ export class ProxyServer extends HttpService<ProxyCall> {
   #destination(url: URL | null): { host: string; port: number } | undefined {
     if (!url) return undefined;
     const host = this.hosts.get(url.hostname) ?? url.hostname.replace(/^\[|\]$/g, "");
-    return isLoopback(host) ? { host, port: Number(url.port || 80) } : undefined;
+    return isLoopback(host) || host === this.host ? { host, port: Number(url.port || 80) } : undefined;
   }
 
   async #forward(url: URL, { method, headers, body }: Request): Promise<Reply> {
