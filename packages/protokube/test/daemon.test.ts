@@ -176,3 +176,16 @@ t.test("a stuck name holds up no other, but starves the watchdog", async (t) => 
   t.strictSame(world.listed("api.k.test"), [SELF]);
   t.equal(world.calls.alive.at(-1), 0);
 });
+
+t.test("on a dns=none cluster it idles once kOps has written its hosts block, and feeds the watchdog", async (t) => {
+  const world = start(t, [SELF]);
+  world.before.read = fail("AWS_DENIED");
+  await world.run(30);
+  world.hosts =
+    "# Begin host entries managed by kops - do not edit\n127.0.0.1\tapi.internal.k.test api.k.test\n# End host entries\n";
+  await world.run(5);
+  const before = [world.calls.read.length, world.codes.length];
+  await world.run(600);
+  t.same([world.calls.read.length, world.codes.length], before);
+  t.ok(world.calls.alive.at(-1) > 625_000);
+});

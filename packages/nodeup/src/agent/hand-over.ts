@@ -4,6 +4,7 @@ import { DaemonError, type Runtime } from "@nodeboot/daemon";
 import { childEnvironment } from "../host/exec.ts";
 import type { Root } from "../host/root.ts";
 import { OWN_UNIT_FILE } from "../state/paths.ts";
+import { SerialConsole } from "../status/console.ts";
 
 // kOps's nodeup could do no better with these.
 const KEPT = ["USAGE", "CONFIG_UNREADABLE", "VOLUME_IN_USE"];
@@ -47,6 +48,8 @@ async function handOver(reason: DaemonError, root: Root, { log, notifier, env, s
   const summary = `kOps's nodeup has set this node up, because of ${reason.code}`;
   log.info(summary);
   notifier.ready(summary);
+  // The console has been told of the refusal.
+  new SerialConsole(root, log).say(summary);
   // Loaded late, as an agent that never hands over has no use for the parser.
   await (await import("../status/format.ts")).recordHandOver(root, summary);
 }

@@ -4,7 +4,7 @@ import settings from "../../../../systemd/kops-configuration.service.d/nodeboot.
 import { Systemd } from "../host/systemd.ts";
 import type { World } from "../join/world.ts";
 import { renderCommand } from "../plan/render/command-line.ts";
-import { renderEnvironment } from "../plan/render/environment.ts";
+import { renderEnvironment } from "../plan/render/environment-file.ts";
 import { OWN_UNIT, OWN_UNIT_FILE } from "../state/paths.ts";
 
 const ENVIRONMENT_FILE = "/etc/sysconfig/kops-configuration";

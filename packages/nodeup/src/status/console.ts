@@ -21,12 +21,12 @@ export class SerialConsole {
   stuck(problem: Problem): void {
     if (this.#told.has(problem.code)) return;
     this.#told.add(problem.code);
-    this.#write(`this node has not joined: ${describeProblem(problem)}`);
+    this.say(`this node has not joined: ${describeProblem(problem)}`);
   }
 
   /** Keeps an earlier line from misleading. */
   recovered(summary: string): void {
-    if (this.#told.size > 0) this.#write(summary);
+    if (this.#told.size > 0) this.say(summary);
     this.#told.clear();
   }
 
@@ -34,7 +34,7 @@ export class SerialConsole {
     return this.#writing;
   }
 
-  #write(text: string): void {
+  say(text: string): void {
     const line = `nodeup: ${redact(text)
       .replace(/[\s\p{Cc}]+/gu, " ")
       .slice(0, LINE_LIMIT)}\n`;
