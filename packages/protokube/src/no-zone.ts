@@ -6,8 +6,9 @@ import type { StoredText } from "./effects.ts";
  */
 export async function reasonToIdle(cluster: string, hostsFile: Pick<StoredText, "read">): Promise<string | undefined> {
   if (cluster.endsWith(".k8s.local")) return `${cluster} uses gossip or no DNS`;
-  const block =
-    /^# Begin host entries managed by kops.*\n([^]*?)^# End/m.exec((await hostsFile.read()) ?? "")?.[1] ?? "";
+  // No fault in this file may keep the record from being written.
+  const hosts = (await hostsFile.read().catch(() => undefined)) ?? "";
+  const block = /^# Begin host entries managed by kops.*\n([^]*?)^# End/m.exec(hosts)?.[1] ?? "";
   const names = /^127\.0\.0\.1\s+(.*)$/m.exec(block)?.[1]?.split(/\s+/);
   return names?.includes(`api.internal.${cluster}`) ? `${cluster} has dns=none` : undefined;
 }

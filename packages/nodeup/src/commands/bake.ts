@@ -77,7 +77,7 @@ async function bakedTasks(config: NodeupConfig, arch: Arch, { root }: World): Pr
       CloudProvider: "aws",
       InstanceGroupRole: "Node",
       NodeupConfigHash: "",
-      ConfigServer: { servers: [], CACertificates: "" },
+      ConfigServer: { servers: [], CACertificates: "not baked" },
     },
     facts: {
       arch,
