@@ -1,6 +1,5 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { until } from "@nodeboot/sandbox";
 import t from "tap";
 import manifest from "../../package.json" with { type: "json" };
 import { startSandbox } from "../support/sandbox.ts";
@@ -40,7 +39,7 @@ async function checkInstalled(t, modules: string) {
   t.same(sandbox.record(), [master.address], "protokube loads the SDK's chunks and publishes the record");
   const agent = worker.nodeup("--daemon");
   await agent.waitForLog(/is configured \(/, 60_000);
-  await until(() => worker.exists("/var/lib/kubelet/kubeconfig"));
+  t.ok(worker.exists("/var/lib/kubelet/kubeconfig"));
   t.equal((await agent.stop()).status, 0, "the agent joins through a child process, and stops");
 }
 

@@ -12,9 +12,9 @@ export function scratch(t: Test): string {
 
 /** Runs a command as a user would: without tap's loaders, and without the settings of an enclosing `npm run`. */
 export function run(cwd: string, ...command: string[]): Promise<{ status: unknown; stdout: string; stderr: string }> {
-  const inherited = Object.keys(process.env).filter((name) => /^(NODE_OPTIONS|npm_config_local_prefix)$/.test(name));
+  const unset = ["NODE_OPTIONS", "npm_config_local_prefix", "npm_config_loglevel"].flatMap((name) => ["-u", name]);
   return new Promise((resolve) => {
-    execFile("env", [...inherited.flatMap((name) => ["-u", name]), ...command], { cwd }, (error, stdout, stderr) =>
+    execFile("env", [...unset, ...command], { cwd }, (error, stdout, stderr) =>
       resolve({ status: error ? (error.code ?? error.signal) : 0, stdout, stderr }),
     );
   });
