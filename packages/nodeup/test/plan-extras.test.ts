@@ -110,6 +110,14 @@ t.test("a volume is a unit that the services require", async (t) => {
   t.notOk(tasks[CONTAINERD].triggers.includes("Volume//mnt/a-b 5%"));
 });
 
+t.test("an ext4 volume gets mkfs installed first, but on Ubuntu, which always has it", async (t) => {
+  const config = { VolumeMounts: [{ device: "/dev/b", path: "/data" }] };
+  const [debian, ubuntu] = [plan(config), plan(config, { distribution: { id: "ubuntu", version: "24.04" } })];
+  t.ok(debian.Packages.names.includes("e2fsprogs"));
+  t.ok(debian["Volume//data"].after.includes("Packages"));
+  t.notOk(ubuntu["Volume//data"].after.includes("Packages"));
+});
+
 t.test("what lies under a mount point waits for the volume", async (t) => {
   const paths = [
     "/var/cache",

@@ -1,5 +1,4 @@
 import { effectiveVolumes, type Volume } from "@nodeboot/kops";
-import { usesApt } from "../../facts/distribution.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
 import { renderUnit } from "../render/unit-file.ts";
 import { CONTAINERD_UNIT, directory, ids, KUBELET_UNIT, linesFile, PACKAGES_TASK } from "../steps.ts";
@@ -11,8 +10,8 @@ export function volumes({ config, facts }: PlanInput): Contribution {
   const wanted = effectiveVolumes(config);
   if (wanted.length === 0) return {};
   const mkfsPackages = ({ filesystem }: Volume): string[] => {
-    // Debian's and Ubuntu's own root is ext4.
-    if (filesystem.startsWith("ext")) return usesApt(facts.distribution) ? [] : ["e2fsprogs"];
+    // Every Ubuntu has e2fsprogs, so there the volume need not wait for apt. Debian 13 can be without.
+    if (filesystem.startsWith("ext")) return facts.distribution.id === "ubuntu" ? [] : ["e2fsprogs"];
     return [filesystem === "xfs" ? "xfsprogs" : "btrfs-progs"];
   };
   // Without its volume a service would fill the root disk, so at boot it waits, and stays down if the mount fails.
