@@ -40,6 +40,18 @@ t.test("a held lock is waited for, and its holder named", async (t) => {
   });
 });
 
+t.test("the holder is named also when apt itself has waited, unless the wait ended well", async (t) => {
+  const { system, context } = handlerContext(t);
+  const stdout =
+    "Waiting for cache lock: Could not get lock /var/lib/dpkg/lock-frontend. It is held by process 9 (a)\n";
+  let stderr = "E: Unable to acquire the dpkg frontend lock, is another process using it?\n";
+  system.overrides.push((line) => (line.startsWith("apt-get install") ? { status: 100, stdout, stderr } : undefined));
+  const install = () => applyPackages({ manager: "apt", names: ["jq"] }, context);
+  await t.rejects(install(), { code: "PACKAGES_LOCKED", message: /process 9 \(a\)/ });
+  stderr = "E: Unable to locate package jq\n";
+  await t.rejects(install(), { code: "PACKAGES_FAILED" });
+});
+
 t.test("an interrupted dpkg is repaired first", async (t) => {
   const { system, context } = handlerContext(t, { var: { lib: { dpkg: { updates: { "0003": "" } } } } });
   await applyPackages({ manager: "apt", names: ["jq"] }, context);

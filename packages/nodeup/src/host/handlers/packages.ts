@@ -54,7 +54,9 @@ export async function applyPackages(task: PackagesTask, context: SystemContext):
   const run = async (argv: Argv, finishOnStop: boolean): Promise<void> => {
     const result = await exec(argv, { signal, env: APT_ENV, finishOnStop });
     if (result.status === 0) return;
-    const lock = /.*(Could not get lock|lock.* (is|was) locked by).*/.exec(result.stderr)?.[0];
+    // When apt has waited for the lock, it names the holder only on stdout.
+    const waited = /Unable to (acquire|lock)/.test(result.stderr) ? result.stdout : "";
+    const lock = /.*(Could not get lock|lock.* (is|was) locked by).*/.exec(`${result.stderr}\n${waited}`)?.[0];
     throw lock
       ? new DaemonError("PACKAGES_LOCKED", `waiting for another package manager: ${lock}`, {
           retryable: true,
