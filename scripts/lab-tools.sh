@@ -26,7 +26,8 @@ build_root() {
   local root=$lab/root
   local installed=systemd-sysv,dbus,udev,kmod,iproute2,procps,openssh-server,cloud-init,curl,ca-certificates,sudo
   installed+=,linux-image-cloud-amd64,initramfs-tools,zstd
-  local offered="e2fsprogs iptables logrotate chrony hello" unpacked="containerd runc containernetworking-plugins etcd-server"
+  local offered="e2fsprogs iptables logrotate unattended-upgrades chrony hello"
+  local unpacked="containerd runc containernetworking-plugins etcd-server"
   rm -rf "$root" "$lab/unpacked"
   unshare --mount mmdebstrap --quiet --variant=apt --include="$installed" \
     --aptopt='Acquire::Check-Valid-Until "false"' \

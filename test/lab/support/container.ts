@@ -6,6 +6,7 @@ import type { GuestRoot } from "./guest-root.ts";
 import { Guest } from "./guest.ts";
 import type { Lab } from "./lab.ts";
 import { addNamespace } from "./network.ts";
+import { run } from "./tools.ts";
 
 // On a host that mounts both versions of cgroups, nspawn is shown only the second.
 const ENTER = `echo 0 >"$1/cgroup.procs"; mount --bind "$2" /sys/fs/cgroup; shift 2; exec systemd-nspawn "$@"`;
@@ -27,7 +28,13 @@ export class Container extends Guest {
   /** Resolves once ssh answers, which is before the boot has ended. The guest is killed when the test ends. */
   static async boot(lab: Lab, root: GuestRoot): Promise<Container> {
     const container = new Container(lab, root, await addNamespace(lab.network, root.address));
-    lab.t.teardown(() => container.#end(() => writeFileSync(`${container.#cgroup}/cgroup.kill`, "1")));
+    lab.t.teardown(async () => {
+      if (!lab.t.passing()) {
+        const journal = [`--directory=${root.path("/var/log/journal")}`, "--facility=daemon", "--lines=150"];
+        lab.t.comment(await run("journalctl", ...journal).catch(String));
+      }
+      await container.#end(() => writeFileSync(`${container.#cgroup}/cgroup.kill`, "1"));
+    });
     await container.#start();
     return container;
   }

@@ -50,7 +50,7 @@ export class Guest {
       const { status, stdout, stderr } = await this.attempt(script);
       if (status === 0) return stdout.trim();
       if (performance.now() < deadline) continue;
-      const state = await this.attempt("systemctl list-jobs; journalctl -b -n 80");
+      const state = await this.attempt("systemctl list-jobs; journalctl -b -n 80 --facility=daemon");
       throw new Error(`still failing after ${timeoutMs} ms: ${script}\n${stdout}${stderr}${state.stdout}`);
     }
   }

@@ -1,0 +1,233 @@
+import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { ApiServer, until } from "@nodeboot/sandbox";
+import t from "tap";
+import { Container } from "./support/container.ts";
+import { GuestRoot } from "./support/guest-root.ts";
+import { Lab } from "./support/lab.ts";
+import { stageProvisioning } from "./support/provision.ts";
+import { assertBootEnds, assertJoins, NODEUP_UNIT, startLabCluster } from "./support/scenario.ts";
+import { PROJECT } from "./support/tools.ts";
+import { userData } from "./support/user-data.ts";
+
+const PROTOKUBE_UNIT = "protokube-dns.service";
+const WATCHDOG_SECONDS = 10;
+const CLEAN = { status: 0, stdout: "", stderr: "" };
+t.jobs = 3;
+
+const waitForLog = (guest, unit, text) => guest.until(`journalctl -b -u ${unit} | grep -F '${text}'`);
+
+async function assertWatchdogWorks(t, guest, unit) {
+  t.equal((await guest.show(unit)).WatchdogUSec, "3min");
+  guest.root.write(`/etc/systemd/system/${unit}.d/sooner.conf`, `[Service]\nWatchdogSec=${WATCHDOG_SECONDS}\n`);
+  await guest.sh(`systemctl daemon-reload; systemctl restart ${unit}`);
+  const { MainPID } = await guest.show(unit);
+  await sleep(WATCHDOG_SECONDS * 1500);
+  t.has(await guest.show(unit), { MainPID, NRestarts: "0" }, "a healthy process feeds it");
+
+  await guest.sh(`kill -STOP ${MainPID}`);
+  await guest.until(`test $(systemctl show -P NRestarts ${unit}) = 1 && systemctl is-active ${unit}`);
+  t.match(await guest.journal(`-u ${unit}`), "Failed with result 'watchdog'");
+  t.not((await guest.show(unit)).MainPID, MainPID);
+}
+
+async function assertStaysFailed(t, guest, unit) {
+  await guest.until(`systemctl is-failed ${unit}`);
+  const { InvocationID } = await guest.show(unit);
+  await sleep(4000);
+  t.has(await guest.show(unit), { ActiveState: "failed", ExecMainStatus: "2", InvocationID });
+}
+
+t.test("nodeup's unit", async (t) => {
+  const { lab, sandbox, master, worker } = await startLabCluster(t);
+  const hook = `[Unit]\nAfter=${NODEUP_UNIT}\n[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/bin/sh -c 'systemctl is-active ${NODEUP_UNIT} >>/run/hook-saw'\n`;
+  worker.configure((config) => {
+    config.packages = ["hello"];
+    config.Hooks = [[{ name: "afterwards", useRawManifest: true, manifest: hook }], null];
+  });
+  const root = await GuestRoot.create(lab, worker);
+  const guest = await Container.boot(lab, root);
+  await guest.sh(stageProvisioning(root, "worker"));
+  await guest.reboot();
+  root.write("/opt/kops/conf/kube_env.yaml", readFileSync(worker.conf));
+
+  await t.test("is not active while it waits for the controller, and says why", async (t) => {
+    const holdLock = `import fcntl, time; f = open("/var/lib/dpkg/lock-frontend", "w"); fcntl.lockf(f, fcntl.LOCK_EX); time.sleep(999)`;
+    await master.controller.stop();
+    await guest.sh(
+      `systemd-run --unit=lock-holder python3 -c '${holdLock}'; systemctl start --no-block ${NODEUP_UNIT}`,
+    );
+    await guest.until(`systemctl show -P StatusText ${NODEUP_UNIT} | grep -i refused`);
+    t.has(await guest.show(NODEUP_UNIT), { ActiveState: "activating", TimeoutStartUSec: "infinity" });
+    await master.controller.start();
+  });
+
+  await t.test("waits for the dpkg lock, and then installs its packages in one transaction", async (t) => {
+    t.match(await waitForLog(guest, NODEUP_UNIT, "PACKAGES_LOCKED"), /python3/, "the holder is named");
+    t.has(await guest.show(NODEUP_UNIT), { ActiveState: "activating" });
+    await guest.sh("systemctl stop lock-holder");
+    await assertJoins(t, guest);
+    t.equal(await guest.sh("hello"), "Hello, world!");
+    t.match(
+      root
+        .read("/var/log/apt/history.log")
+        .match(/^Install: .*/gm)
+        ?.at(-1),
+      /(?=.*hello)(?=.*iptables)(?=.*logrotate)/,
+    );
+  });
+
+  await t.test("lets a hook that is ordered after it run", async (t) => {
+    t.equal(await guest.until("systemctl --quiet is-active afterwards && cat /run/hook-saw"), "active");
+  });
+
+  await t.test("gives each journal line a priority", async (t) => {
+    const at = (priority) => guest.journal(`-t nodeup PRIORITY=${priority}`);
+    t.match(await at(4), "PACKAGES_LOCKED");
+    t.match(await at(6), "is configured");
+    t.notMatch(await guest.journal("-t nodeup"), /^<\d>/m);
+  });
+
+  await t.test("passes systemd-analyze verify, with the units that it wrote", async (t) => {
+    const units = `${NODEUP_UNIT} nodeup-launcher.service kubelet.service containerd.service logrotate.timer`;
+    t.same(await guest.attempt(`systemd-analyze verify --man=no ${units}`), CLEAN);
+  });
+
+  await t.test("is found healthy by status and doctor", async (t) => {
+    const api = await new ApiServer(sandbox).start(lab.network.gateway, 443);
+    t.teardown(() => api.stop());
+    sandbox.zone.put({ name: api.name, type: "A", values: [api.host] });
+    const conditions = [{ type: "Ready", status: "True" }];
+    api.nodes.set(worker.id, { conditions, nodeInfo: { kubeletVersion: api.version } });
+    t.has(JSON.parse(await guest.sh("nodeup status --output=json")), { phase: "configured" });
+    t.match(await guest.sh("nodeup doctor"), /kubelet.service is active[^]*is Ready/);
+    const { status, stdout } = await guest.attempt("systemctl stop kubelet; nodeup doctor");
+    t.equal(status, 1);
+    t.match(stdout, /kubelet.service is inactive/);
+    await guest.sh("systemctl start kubelet");
+  });
+
+  await t.test("undoes an edit on reload, and restarts nothing else", async (t) => {
+    const pids = () => guest.sh(`systemctl show -P MainPID ${NODEUP_UNIT} kubelet containerd`);
+    const [before, original] = [await pids(), root.read("/etc/crictl.yaml")];
+    await guest.sh("echo edited >/etc/crictl.yaml");
+    await waitForLog(guest, NODEUP_UNIT, "FILES_DRIFTED");
+    await guest.sh(`systemctl reload ${NODEUP_UNIT}`);
+    await guest.until(`test $(journalctl -t nodeup | grep -c 'is configured') = 2`);
+    t.equal(root.read("/etc/crictl.yaml"), original);
+    t.equal(await pids(), before);
+  });
+
+  await t.test("is restarted by the watchdog", async (t) => {
+    const { MainPID } = await guest.show("kubelet");
+    await assertWatchdogWorks(t, guest, NODEUP_UNIT);
+    t.has(await guest.show("kubelet"), { MainPID });
+    t.equal(await guest.sh("cat /run/hook-saw"), "active", "the hook has run only once");
+  });
+
+  await t.test("is not restarted after exit 2", async (t) => {
+    root.write("/opt/kops/conf/kube_env.yaml", "CloudProvider: [");
+    await guest.sh(`systemctl restart --no-block ${NODEUP_UNIT}`);
+    await assertStaysFailed(t, guest, NODEUP_UNIT);
+    t.match(await guest.journal("-t nodeup PRIORITY=3"), "CONFIG_INVALID");
+  });
+});
+
+t.test("protokube's unit", async (t) => {
+  const lab = await Lab.start(t);
+  const { sandbox } = lab;
+  const master = await lab.addControlPlane();
+  const root = await GuestRoot.create(lab, master, { address: lab.spareAddress() });
+  const guest = await Container.boot(lab, root);
+  await guest.sh(stageProvisioning(root, "control-plane"));
+  sandbox.masterRole.deny("route53:ListHostedZones");
+  await guest.reboot();
+  const published = (name) => until(() => sandbox.zone.values(`${name}.${sandbox.cluster}`, "A")[0], 60_000);
+
+  await t.test("starts at boot, names a missing permission, and publishes once it has it", async (t) => {
+    await guest.until(`systemctl show -P StatusText ${PROTOKUBE_UNIT} | grep route53:ListHostedZones`);
+    t.equal(await guest.sh("timeout 60 systemctl is-system-running --wait"), "running", "the boot does not wait");
+    t.match(await guest.journal("-t protokube -p warning"), "route53:ListHostedZones");
+    sandbox.masterRole.allow("route53:ListHostedZones");
+    t.equal(await published("kops-controller.internal"), master.address);
+    t.equal(await published("api.internal"), master.address);
+    await guest.until(`systemctl show -P StatusText ${PROTOKUBE_UNIT} | grep -F ${master.address}`);
+    t.match(await guest.sh("protokube status"), master.address);
+  });
+
+  await t.test("is unprivileged and sandboxed", async (t) => {
+    const status = await guest.sh(`cat /proc/$(systemctl show -P MainPID ${PROTOKUBE_UNIT})/status`);
+    for (const line of [/^Uid:\t[1-9]/m, /^CapBnd:\t0+$/m, /^NoNewPrivs:\t1$/m]) t.match(status, line);
+    const rating = await guest.sh(`systemd-analyze security ${PROTOKUBE_UNIT} | tail -n 1`);
+    t.ok(Number(/: (\d+\.\d)/.exec(rating)?.[1]) < 3, rating);
+    const units = `${PROTOKUBE_UNIT} protokube-dns-settings.path protokube-dns-settings.service`;
+    t.same(await guest.attempt(`systemd-analyze verify ${units}`), CLEAN);
+  });
+
+  await t.test("stays down on wrong settings, and comes back with right ones", async (t) => {
+    const file = "/etc/sysconfig/protokube-dns";
+    // As kOps writes a fileAsset: by a rename, into a folder that Debian does not have.
+    const supply = (text) => guest.sh(`mkdir -p /etc/sysconfig; cat >${file}.new; mv ${file}.new ${file}`, text);
+    await supply("PROTOKUBE_ARGS=--no-such-flag\n");
+    await assertStaysFailed(t, guest, PROTOKUBE_UNIT);
+    await supply("PROTOKUBE_ARGS=--record=extra.internal --resync-interval=5\n");
+    t.equal(await published("extra.internal"), master.address);
+  });
+
+  await t.test("picks up proxy settings that are written after it started", async (t) => {
+    t.same(sandbox.proxy.calls, []);
+    await guest.sh("cat >>/etc/environment", `http_proxy=${sandbox.proxy.url}\nhttps_proxy=${sandbox.proxy.url}\n`);
+    await until(() => sandbox.proxy.calls.length > 0, 60_000);
+    sandbox.publish();
+    t.equal(await published("kops-controller.internal"), master.address);
+    t.same([...new Set(sandbox.proxy.calls.map(({ action }) => action))], [sandbox.aws.authority], "IMDS goes direct");
+  });
+
+  await t.test("is restarted by the watchdog", (t) => assertWatchdogWorks(t, guest, PROTOKUBE_UNIT));
+
+  await t.test("idles on a cluster with no zone", async (t) => {
+    await guest.sh(`systemctl stop ${PROTOKUBE_UNIT}; rm /var/lib/protokube/*`);
+    for (const action of ["ListHostedZones", "ListResourceRecordSets"]) sandbox.masterRole.deny(`route53:${action}`);
+    await guest.sh(`systemctl start ${PROTOKUBE_UNIT}`);
+    await guest.until(`systemctl show -P StatusText ${PROTOKUBE_UNIT} | grep route53:ListHostedZones`);
+    // kOps's nodeup adds these some time into the boot.
+    const entries = `# Begin host entries managed by kops - do not edit\n127.0.0.1\tapi.internal.${sandbox.cluster}\n# End host entries managed by kops\n`;
+    await guest.sh("cat /etc/hosts - >/etc/hosts.new; mv /etc/hosts.new /etc/hosts", entries);
+    await waitForLog(guest, PROTOKUBE_UNIT, "idling");
+    const calls = sandbox.aws.calls.length;
+    await sleep(WATCHDOG_SECONDS * 1500);
+    t.match(await guest.show(PROTOKUBE_UNIT), {
+      ActiveState: /^active/,
+      StatusText: /dns=none.*idling/,
+      NRestarts: /^0$/,
+    });
+    t.equal(sandbox.aws.calls.length, calls);
+    t.equal((await guest.journal("-t protokube")).match(/idling/g)?.length, 1);
+  });
+});
+
+t.test("--install-systemd-unit, when user data downloads our nodeup on a stock image", async (t) => {
+  const { lab, sandbox, master, worker } = await startLabCluster(t);
+  const nodeup = await sandbox.assets.addFile("/ours/linux/amd64/nodeup", `${PROJECT}/dist/nodeup`);
+  const root = await GuestRoot.create(lab, worker, { userData: userData(lab, worker, { nodeup }) });
+  const guest = await Container.boot(lab, root);
+  await assertBootEnds(t, guest);
+  await assertJoins(t, guest);
+  t.match(await guest.show(NODEUP_UNIT), {
+    ExecStart: /argv\[\]=\/opt\/kops\/bin\/nodeup .*--daemon/,
+    UnitFileState: /^enabled$/,
+    WatchdogUSec: "3min",
+  });
+  t.same(await guest.attempt(`systemd-analyze verify ${NODEUP_UNIT}`), CLEAN);
+  const journal = await guest.journal();
+  t.same(
+    [...sandbox.secretsIssued(), "PRIVATE KEY"].filter((secret) => journal.includes(secret)),
+    [],
+    "user data passes --v=8, and the journal holds no secret",
+  );
+
+  await master.controller.stop();
+  await guest.reboot();
+  await assertBootEnds(t, guest);
+  await assertJoins(t, guest);
+});
