@@ -88,6 +88,17 @@ t.test("plain: the join starts ahead of user data, outlives a restart in mid-run
   t.equal(sandbox.assets.calls.length, downloads, "a reboot needs neither the controller nor a download");
 });
 
+t.test("a reboot before the controller has ever answered ends in a join too", async (t) => {
+  const cluster = await startLabCluster(t);
+  await cluster.master.controller.stop();
+  const guest = await boot(cluster);
+  await guest.until("test -e /run/cloud-init/result.json");
+  await guest.reboot();
+  await guest.until(`systemctl show -P StatusText ${NODEUP_UNIT} | grep refused`);
+  await cluster.master.controller.start();
+  await assertOursJoins(t, guest);
+});
+
 t.test("compressed: a restart after the join leaves kubelet and its certificates alone", async (t) => {
   const cluster = await startLabCluster(t);
   const releaseInstaller = cluster.sandbox.assets.inject({ action: KOPS_NODEUP, status: 503 });

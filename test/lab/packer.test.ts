@@ -1,4 +1,7 @@
+import { once } from "node:events";
 import { cpSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { createServer, request as httpRequest } from "node:http";
+import { text } from "node:stream/consumers";
 import { DescribeImagesCommand, DescribeInstancesCommand, EC2Client } from "@aws-sdk/client-ec2";
 import { until } from "@nodeboot/sandbox";
 import t from "tap";
@@ -12,9 +15,22 @@ import { PROJECT, run, TOOLS } from "./support/tools.ts";
 import { userData } from "./support/user-data.ts";
 
 await requireIsolation();
-const endpoint = await startMoto(t);
+const moto = await startMoto(t);
+
+// moto forgets most of how an instance was launched, so Packer's requests are noted on their way to it.
+const requests: Record<string, string>[] = [];
+const relay = createServer(async (request, response) => {
+  const body = await text(request);
+  requests.push(Object.fromEntries(new URLSearchParams(body)));
+  const forwarded = httpRequest(moto, { method: request.method, headers: request.headers }, (reply) =>
+    reply.pipe(response.writeHead(reply.statusCode, reply.headers)),
+  );
+  forwarded.end(body);
+});
+await once(relay.listen(0, "127.0.0.1").unref(), "listening");
+const endpoint = `http://127.0.0.1:${relay.address().port}`;
 const region = "us-east-1";
-const ec2 = new EC2Client({ endpoint, region, credentials: { accessKeyId: "test", secretAccessKey: "test" } });
+const ec2 = new EC2Client({ endpoint: moto, region, credentials: { accessKeyId: "test", secretAccessKey: "test" } });
 
 // Packer 1.9.5 has the amazon plugin built in, and would want to download the one that plugins.pkr.hcl names.
 const home = await run("mktemp", "-d").then((path) => path.trim());
@@ -62,6 +78,14 @@ async function build(t, lab, variables) {
   const InstanceIds = [/Instance ID: (i-\w+)/.exec(output)[1]];
   const { Reservations } = await ec2.send(new DescribeInstancesCommand({ InstanceIds }));
   t.match(Reservations[0].Instances, [{ State: { Name: "terminated" } }]);
+  t.has(
+    requests.findLast(({ Action }) => Action === "RunInstances"),
+    {
+      "MetadataOptions.HttpTokens": "required",
+      "BlockDeviceMapping.1.Ebs.Encrypted": "true",
+      "BlockDeviceMapping.1.Ebs.VolumeType": "gp3",
+    },
+  );
 
   t.equal(root.read("/etc/machine-id"), "");
   const traces = ["/var/lib/nodeup/node.json", "/var/lib/kubelet", "/srv/kubernetes", "/opt/kops/conf"];

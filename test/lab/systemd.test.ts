@@ -43,6 +43,7 @@ t.test("nodeup's unit", async (t) => {
   const hook = `[Unit]\nAfter=${NODEUP_UNIT}\n[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/bin/sh -c 'systemctl is-active ${NODEUP_UNIT} >>/run/hook-saw'\n`;
   worker.configure((config) => {
     config.packages = ["hello"];
+    config.UpdatePolicy = "automatic";
     config.Hooks = [[{ name: "afterwards", useRawManifest: true, manifest: hook }], null];
   });
   const root = await GuestRoot.create(lab, worker);
@@ -73,7 +74,7 @@ t.test("nodeup's unit", async (t) => {
         .read("/var/log/apt/history.log")
         .match(/^Install: .*/gm)
         ?.at(-1),
-      /(?=.*hello)(?=.*iptables)(?=.*logrotate)/,
+      /(?=.*hello)(?=.*iptables)(?=.*logrotate)(?=.*unattended-upgrades)/,
     );
   });
 
@@ -103,7 +104,7 @@ t.test("nodeup's unit", async (t) => {
     t.match(await guest.sh("nodeup doctor"), /kubelet.service is active[^]*is Ready/);
     const { status, stdout } = await guest.attempt("systemctl stop kubelet; nodeup doctor");
     t.equal(status, 1);
-    t.match(stdout, /kubelet.service is inactive/);
+    t.match(stdout, /FAILED +kubelet +kubelet.service is loaded, inactive/);
     await guest.sh("systemctl start kubelet");
   });
 
