@@ -1,0 +1,130 @@
+import { type Machine, until } from "@nodeboot/sandbox";
+import t from "tap";
+import { Container } from "./support/container.ts";
+import { GuestRoot } from "./support/guest-root.ts";
+import type { Guest } from "./support/guest.ts";
+import { Lab } from "./support/lab.ts";
+import { offerRealAssets, POD_IMAGE } from "./support/node-assets.ts";
+import { Kubernetes } from "./support/node-kubernetes.ts";
+import { stageProvisioning } from "./support/provision.ts";
+import { KOPS_NODEUP_RAN, userData } from "./support/user-data.ts";
+import { bootVm, SECOND_DISK } from "./support/vm.ts";
+
+const PATIENCE_MS = 900_000;
+const VOLUME = "/var/lib/containerd";
+const PERMITTED_LABELS = { "node.kubernetes.io/pool": "lab", "example.com/team": "yes" };
+const RESTRICTED_LABEL = "node-role.kubernetes.io/node";
+const POD_NETWORK = {
+  cniVersion: "1.0.0",
+  name: "lab",
+  plugins: [{ type: "bridge", isGateway: true, ipam: { type: "host-local", subnet: "100.96.1.0/24" } }],
+};
+const PODS = "/api/v1/namespaces/default/pods";
+
+const isReady = ({ status }) => status.conditions?.some(({ type, status }) => type === "Ready" && status === "True");
+
+async function provisionImage(lab: Lab, machine: Machine, role: "worker" | "control-plane", inputs = {}) {
+  const root = await GuestRoot.create(lab, machine, { address: lab.spareAddress() });
+  const provision = stageProvisioning(root, role, inputs);
+  const builder = await Container.boot(lab, root);
+  await builder.sh(provision);
+  await builder.stop();
+  return root.layers;
+}
+
+async function checkSettled(t, vm: Guest, expectedWarnings: string[]) {
+  await vm.until("systemctl is-active kops-configuration && test -e /run/cloud-init/result.json", PATIENCE_MS);
+  t.equal(await vm.sh("systemctl is-system-running --wait || systemctl --failed"), "running");
+  t.equal(await vm.journal("--identifier=nodeup --priority=err"), "", "nodeup logged no error");
+  t.match(await vm.attempt(`test -e ${KOPS_NODEUP_RAN}`), { status: 1 }, "it did not hand over to kOps's nodeup");
+
+  const doctor = await vm.attempt("nodeup doctor --output=json");
+  const { healthy, checks } = JSON.parse(doctor.stdout);
+  t.same([doctor.status, healthy], [0, true], "doctor finds no broken link", { checks });
+  const links = (wanted: string) => checks.filter(({ result }) => result === wanted).map(({ link }) => link);
+  t.same(links("warning"), expectedWarnings, "doctor's warnings", { checks });
+  t.same(links("ok").slice(-2), ["kubelet", "API server"]);
+
+  const { changes, tasks } = JSON.parse(await vm.sh("nodeup --dryrun --output=json"));
+  t.ok(tasks.length > 20, "a dry run makes the whole plan");
+  t.same(changes, [], "and would change nothing");
+}
+
+t.setTimeout(4 * PATIENCE_MS);
+t.test("a baked image boots into a Ready node, and does so again without the controller", async (t) => {
+  t.setTimeout(4 * PATIENCE_MS);
+  const lab = await Lab.start(t);
+  const { sandbox } = lab;
+  const [master, worker] = [await lab.addControlPlane(), await lab.addWorker()];
+  const [kubernetes, useRealAssets] = await Promise.all([Kubernetes.start(lab, master), offerRealAssets(lab)]);
+  worker.configure((config) => {
+    useRealAssets(config);
+    config.KubeletConfig.nodeLabels = { ...PERMITTED_LABELS, [RESTRICTED_LABEL]: "" };
+    config.KubeletConfig.taints = ["dedicated=lab:NoSchedule"];
+    config.VolumeMounts = [{ device: SECOND_DISK, path: VOLUME, filesystem: "ext4" }];
+    config.FileAssets = [{ name: "cni", path: "/etc/cni/net.d/10-lab.conflist", content: JSON.stringify(POD_NETWORK) }];
+    // The guest's repository has no unattended-upgrades.
+    config.UpdatePolicy = "external";
+  });
+  const launch = userData(lab, worker);
+  const baked = { "nodeupconfig.yaml": sandbox.state.configs.get(worker.group), "user-data": launch };
+  const [workerImage, masterImage] = await Promise.all([
+    provisionImage(lab, worker, "worker", baked),
+    provisionImage(lab, master, "control-plane"),
+  ]);
+  const downloadsByBake = sandbox.assets.calls.length;
+
+  t.same(sandbox.record(), []);
+  await Container.boot(lab, await GuestRoot.create(lab, master, { image: masterImage, address: lab.spareAddress() }));
+  await until(() => sandbox.zone.values(`api.internal.${sandbox.cluster}`, "A").length > 0, PATIENCE_MS);
+  await until(() => sandbox.record().length > 0, PATIENCE_MS);
+  t.same(sandbox.record(), [master.address], "protokube publishes the record");
+
+  const vm = await bootVm(lab, await GuestRoot.create(lab, worker, { image: workerImage, userData: launch }));
+  const waitFor = (path: string, condition: (object) => unknown) =>
+    kubernetes.until(path, condition, PATIENCE_MS).catch(async (error) => {
+      t.comment(await vm.journal("-n 120 -u kops-configuration -u nodeup-launcher -u containerd -u kubelet"));
+      throw error;
+    });
+  const nodePath = `/api/v1/nodes/${worker.id}`;
+  const node = await waitFor(nodePath, isReady);
+  worker.setReady();
+  t.has(node.metadata.labels, PERMITTED_LABELS, "the node is Ready, with its permitted labels");
+  t.notOk(RESTRICTED_LABEL in node.metadata.labels, "and without the restricted one");
+  t.same(
+    node.spec.taints.filter(({ key }) => key === "dedicated"),
+    [{ key: "dedicated", value: "lab", effect: "NoSchedule" }],
+  );
+  t.match(node.spec.providerID, new RegExp(`^aws:///[a-z0-9-]+/${worker.id}$`));
+
+  const containers = [{ name: "idle", image: POD_IMAGE, imagePullPolicy: "Never" }];
+  const runPod = async (name: string) => {
+    await kubernetes.create(PODS, { metadata: { name }, spec: { nodeName: worker.id, containers } });
+    t.match((await waitFor(`${PODS}/${name}`, isReady)).status.podIP, /^100\.96\.1\./, `the ${name} pod runs`);
+    t.equal(await kubernetes.askKubelet(worker, `/containerLogs/default/${name}/idle`), `running as ${name}\n`);
+  };
+  await runPod("first");
+  await waitFor(`/api/v1/namespaces/kube-system/pods/kube-proxy-${worker.id}`, isReady);
+  t.equal(await vm.sh(`findmnt --noheadings --output=SOURCE ${VOLUME}`), SECOND_DISK);
+  t.same(sandbox.assets.calls.slice(downloadsByBake), [], "the boot downloads nothing");
+  await checkSettled(t, vm, []);
+
+  await master.controller.stop();
+  await vm.sh(`echo kept >${VOLUME}/marker; systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl reboot`);
+  const firstBoot = node.status.nodeInfo.bootID;
+  await waitFor(nodePath, (node) => node.status.nodeInfo.bootID !== firstBoot && isReady(node));
+  t.pass("it goes Ready again after a reboot with the controller down");
+  // kubelet ends pods for good at a shutdown.
+  await runPod("second");
+
+  t.equal(await vm.sh(`findmnt --noheadings --output=SOURCE ${VOLUME}; cat ${VOLUME}/marker`), `${SECOND_DISK}\nkept`);
+  const [mount, containerd] = [await vm.show("var-lib-containerd.mount"), await vm.show("containerd.service")];
+  const mountedAt = Number(mount.ActiveEnterTimestampMonotonic);
+  t.ok(
+    mountedAt > 0 && mountedAt <= Number(containerd.InactiveExitTimestampMonotonic),
+    "the volume precedes containerd",
+  );
+  t.equal(await vm.sh(`unshare --mount sh -ec 'mount --bind / /mnt; ls -A /mnt${VOLUME}'`), "", "and hides nothing");
+  await checkSettled(t, vm, ["port"]);
+  t.notMatch(await vm.journal("--identifier=systemd"), /Stopping (kubelet|containerd)/, "nodeup restarts neither");
+});
