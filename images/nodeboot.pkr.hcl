@@ -63,6 +63,9 @@ source "amazon-ebs" "nodeboot" {
   # Amazon Linux 2023 and newer Ubuntu refuse RSA keys signed with SHA-1.
   temporary_key_pair_type   = "ed25519"
   ssh_clear_authorized_keys = true
+  # Left alone, Packer opens port 22 to the world.
+  temporary_security_group_source_cidrs     = var.ssh_source_cidrs
+  temporary_security_group_source_public_ip = length(var.ssh_source_cidrs) == 0 && var.ec2_endpoint == null
 
   custom_endpoint_ec2        = var.ec2_endpoint
   skip_credential_validation = var.ec2_endpoint != null

@@ -40,7 +40,7 @@ forget_this_instance() {
   if command -v cloud-init >/dev/null; then cloud-init clean --logs; fi
   : >/etc/machine-id
   [[ -L /var/lib/dbus/machine-id ]] || rm -f /var/lib/dbus/machine-id
-  rm -f /var/lib/systemd/random-seed
+  rm -f /var/lib/systemd/random-seed /etc/ssh/ssh_host_*
 }
 
 [[ ! -e user-data || -e nodeupconfig.yaml ]] || fail "user-data is baked only beside a nodeupconfig.yaml"

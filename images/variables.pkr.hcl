@@ -72,6 +72,12 @@ variable "ssh_username" {
   description = "Default: the distribution's usual user."
 }
 
+variable "ssh_source_cidrs" {
+  type        = list(string)
+  default     = []
+  description = "From where Packer reaches the build instance. Default: the public address of the machine that runs Packer."
+}
+
 variable "ec2_endpoint" {
   type    = string
   default = null

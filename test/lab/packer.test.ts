@@ -48,7 +48,7 @@ function packer(command: string, variables: Record<string, string>): Promise<str
       "AWS_EC2_METADATA_DISABLED=true",
     ],
   ];
-  const flags = Object.entries({ ec2_endpoint: endpoint, ...variables }).map(
+  const flags = Object.entries({ ec2_endpoint: endpoint, ssh_source_cidrs: '["192.0.2.0/24"]', ...variables }).map(
     ([name, value]) => `-var=${name}=${value}`,
   );
   return run("env", "-i", ...environment, `${TOOLS}/bin/packer`, command, ...flags, `${home}/images`).catch((error) => {
@@ -87,9 +87,15 @@ async function build(t, lab, variables) {
     },
   );
 
+  t.match(
+    requests.findLast(({ Action }) => Action === "AuthorizeSecurityGroupIngress"),
+    { "IpPermissions.1.IpRanges.1.CidrIp": "192.0.2.0/24" },
+  );
+
   t.equal(root.read("/etc/machine-id"), "");
   const traces = ["/var/lib/nodeup/node.json", "/var/lib/kubelet", "/srv/kubernetes", "/opt/kops/conf"];
   traces.push("/var/lib/cloud/instance", "/var/lib/private/protokube", "/var/tmp/nodeboot");
+  traces.push("/etc/ssh/ssh_host_ed25519_key");
   t.same(
     traces.filter((path) => root.exists(path)),
     [],

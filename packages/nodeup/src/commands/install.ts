@@ -23,7 +23,7 @@ export async function installUnit(
   const { env, signal, print } = runtime;
   const text = [
     "# Written by nodeup --install-systemd-unit.",
-    unit.replace(/^#.*\n/, ""),
+    unit.slice(unit.indexOf("[Install]")),
     settings.replace(/^\w+=\n/gm, "").replace(/^ExecStart=.*$/m, () => `ExecStart=${renderCommand(command)}`),
   ].join("\n");
   if (dryrun) return print(`would write ${OWN_UNIT_FILE}, enable it and restart it:\n${text}`);
