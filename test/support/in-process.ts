@@ -2,6 +2,7 @@ import { Imds, InstanceCredentials } from "@nodeboot/aws";
 import { Egress, systemClock } from "@nodeboot/daemon";
 import { RecordingLog, type Sandbox, seededRandom, type Worker } from "@nodeboot/sandbox";
 import { AssetCache } from "../../packages/nodeup/src/assets/cache.ts";
+import { Pace } from "../../packages/nodeup/src/controller/pace.ts";
 import { createResolve } from "../../packages/nodeup/src/controller/resolve.ts";
 import { Root } from "../../packages/nodeup/src/host/root.ts";
 import { readBootConfig } from "../../packages/nodeup/src/join/config-files.ts";
@@ -23,6 +24,7 @@ export function inProcess(sandbox: Sandbox, worker: Worker) {
     credentials: new InstanceCredentials(imds, clock),
     egress: new Egress({}),
     resolve: createResolve(root, sandbox.dns.address),
+    pace: new Pace(clock, seededRandom(2)),
     clock,
     random: seededRandom(1),
     log,

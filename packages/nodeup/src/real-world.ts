@@ -1,5 +1,6 @@
 import { Imds, imdsEndpoint, InstanceCredentials } from "@nodeboot/aws";
 import { Egress, type Runtime } from "@nodeboot/daemon";
+import { Pace } from "./controller/pace.ts";
 import { createResolve } from "./controller/resolve.ts";
 import { createExec } from "./host/exec.ts";
 import type { Root } from "./host/root.ts";
@@ -15,6 +16,7 @@ export function realWorld(root: Root, options: Options, { env, clock, random, lo
     credentials: new InstanceCredentials(imds, clock),
     egress: new Egress(env),
     resolve: createResolve(root, options["dns-server"]),
+    pace: new Pace(clock, random),
     clock,
     random,
     log,

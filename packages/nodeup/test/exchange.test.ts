@@ -2,6 +2,7 @@ import { DaemonError, sleep } from "@nodeboot/daemon";
 import { FakeClock, seededRandom } from "@nodeboot/sandbox";
 import t from "tap";
 import { ask } from "../src/controller/exchange.ts";
+import { Pace } from "../src/controller/pace.ts";
 
 const SEEDS = Array.from({ length: 25 }, (_, index) => index + 1);
 const OUTAGE_MS = 18_000;
@@ -16,9 +17,11 @@ async function simulate({ seed, addresses = 1, script, resolves = () => true, si
   const seen = { lookups: [], dials: [], requests: [], signings: 0, open: 0, answeredAt: undefined };
   const now = () => clock.monotonic();
   const server = new URL("https://controller.test:3988");
+  const random = seededRandom(seed);
   const link = {
     clock,
-    random: seededRandom(seed),
+    random,
+    pace: new Pace(clock, random),
     async locate() {
       seen.lookups.push(now());
       if (!resolves(now())) throw failure("DNS_NO_RECORD");
@@ -44,7 +47,7 @@ async function simulate({ seed, addresses = 1, script, resolves = () => true, si
       return {
         isOpen,
         close: () => void seen.open--,
-        async post(_, authorization) {
+        async post({ authorization }) {
           const { reply = 5, status = 200, retryAfter } = script(Number(address), now());
           seen.requests.push({ at: now(), status, fresh: authorization === `signed at ${now()}`, open: isOpen() });
           await sleep(clock, reply, signal);

@@ -16,7 +16,6 @@ import { certificatesIn } from "../pki/certificates.ts";
 
 const CONNECT_TIMEOUT_MS = 1000;
 const HANDSHAKE_TIMEOUT_MS = 10_000;
-const REPLY_TIMEOUT_MS = 30_000;
 export const REPLY_LIMIT = 32 * MiB;
 
 /** One address of one of the configured servers. */
@@ -34,9 +33,16 @@ export interface Reply {
   readonly retryAfter: string | undefined;
 }
 
+export interface SignedRequest {
+  readonly body: string;
+  readonly authorization: string;
+  /** How long to wait for the reply. */
+  readonly limitMs: number;
+}
+
 /** A verified connection, good for one request. */
 export interface Connection {
-  post(body: string, authorization: string, signal: AbortSignal): Promise<Reply>;
+  post(request: SignedRequest, signal: AbortSignal): Promise<Reply>;
   isOpen(): boolean;
   close(): void;
 }
@@ -80,7 +86,7 @@ export function createDial(caBundle: string, clock: Clock): Dial {
       throw connected ? handshakeFailure(endpoint, error, clock) : connectFailure(endpoint, error);
     }
     return {
-      post: (body, authorization, signal) => post(socket, endpoint, { body, authorization }, clock, signal),
+      post: (request, signal) => post(socket, endpoint, request, clock, signal),
       isOpen: () => !socket.destroyed,
       close: () => void socket.destroy(),
     };
@@ -90,7 +96,7 @@ export function createDial(caBundle: string, clock: Clock): Dial {
 async function post(
   socket: TLSSocket,
   endpoint: Endpoint,
-  { body, authorization }: { body: string; authorization: string },
+  { body, authorization, limitMs }: SignedRequest,
   clock: Clock,
   parent: AbortSignal,
 ): Promise<Reply> {
@@ -101,7 +107,7 @@ async function post(
   const headers = { authorization, "content-type": "application/json", "user-agent": `nodeboot-nodeup/${VERSION}` };
   const path = `${endpoint.server.pathname.replace(/\/$/, "")}/bootstrap`;
   try {
-    return await withTimeout(clock, REPLY_TIMEOUT_MS, parent, async (signal) => {
+    return await withTimeout(clock, limitMs, parent, async (signal) => {
       const reply = await client.request({ method: "POST", path, headers, body, signal });
       return {
         status: reply.statusCode,

@@ -1,20 +1,20 @@
 import { classify, type Clock, DaemonError, type Random, untilAborted, withScope } from "@nodeboot/daemon";
 import type { Attempt } from "../executor/executor.ts";
-import { POLL_MS, pollDelay, refusalDelay, requestedDelay } from "../executor/retry-policy.ts";
+import { POLL_MS, pollDelay, requestedDelay } from "../executor/retry-policy.ts";
 import { addressOf, type Connection, type Dial, type Endpoint, type Reply } from "./connection.ts";
 import type { Locate } from "./locate.ts";
+import type { Pace } from "./pace.ts";
 import { refusal } from "./refusal.ts";
 import type { Signer } from "./signer.ts";
 
 /** The head start of one address before the next is dialled too. */
 const STAGGER_MS = 100;
-/** How long a controller may sit on a request before another is asked as well. */
-const PATIENCE_MS = 2000;
 
 export interface ControllerLink {
   readonly locate: Locate;
   readonly dial: Dial;
   readonly signer: Signer;
+  readonly pace: Pace;
   readonly clock: Clock;
   readonly random: Random;
 }
@@ -56,7 +56,8 @@ class Exchange<Answer> {
   /** What Retry-After asked for, which no other reply may shorten. */
   #quietUntil = -Infinity;
   #refusals = 0;
-  #firstRefusalAt: number | undefined;
+  /** Refusals that sent us straight to another controller. */
+  #passedOn = 0;
 
   constructor(link: ControllerLink, question: Question<Answer>, attempt: Attempt) {
     this.#link = link;
@@ -69,7 +70,8 @@ class Exchange<Answer> {
 
   #beat(): void {
     this.#nextBeatIn(pollDelay(0, this.#link.random));
-    const [resume] = this.#waiting.values();
+    const waiting = [...this.#waiting];
+    const [, resume] = waiting.find(([key]) => !this.#askedAt.has(key)) ?? waiting[0] ?? [];
     if (resume && this.#mayAsk) return resume();
     this.#sweep().catch((error: unknown) => this.#failed(classify(error)));
   }
@@ -146,9 +148,9 @@ class Exchange<Answer> {
   }
 
   async #askOver(connection: Connection, key: string): Promise<void> {
-    const { signer, clock, random } = this.#link;
+    const { signer, pace, clock, random } = this.#link;
     const { signal } = this.#attempt;
-    this.#shutGateFor(PATIENCE_MS);
+    this.#shutGateFor(pace.patienceMs);
     let authorization: string;
     try {
       authorization = await signer.sign(this.#question.body, signal);
@@ -157,8 +159,10 @@ class Exchange<Answer> {
       this.#failed(classify(error));
       return this.#shutGateFor(pollDelay(0, random));
     }
-    this.#askedAt.set(key, clock.monotonic());
-    const reply: Reply = await connection.post(this.#question.body, authorization, signal);
+    const askedAt = clock.monotonic();
+    this.#askedAt.set(key, askedAt);
+    const request = { body: this.#question.body, authorization, limitMs: pace.replyLimitMs };
+    const reply: Reply = await connection.post(request, signal).finally(() => pace.took(clock.monotonic() - askedAt));
     signer.learn(reply);
     if (reply.status === 200) return this.#settle.resolve(this.#question.accept(reply.body));
     const answer = reply.status === 409 ? await this.#question.whenReady?.() : undefined;
@@ -167,16 +171,16 @@ class Exchange<Answer> {
   }
 
   #refused(error: DaemonError): void {
-    const { clock, random } = this.#link;
+    const { clock, pace } = this.#link;
     this.#failed(error);
     this.#quietUntil = Math.max(this.#quietUntil, clock.monotonic() + requestedDelay(error.retryAfterMs));
     const untried = this.#known.some(
       (key) =>
         !this.#askedAt.has(key) && !this.#unreachable.has(key) && (!this.#busy.has(key) || this.#waiting.has(key)),
     );
-    if (untried && error.code !== "CONTROLLER_BUSY") return this.#shutGateFor(0);
-    const elapsedMs = clock.monotonic() - (this.#firstRefusalAt ??= clock.monotonic());
-    this.#shutGateFor(refusalDelay({ failures: ++this.#refusals, elapsedMs }, error.retryAfterMs, random));
+    if (untried && error.code !== "CONTROLLER_BUSY" && ++this.#passedOn < this.#known.length)
+      return this.#shutGateFor(pace.delayBeforeAnother());
+    this.#shutGateFor(pace.delayAfter(++this.#refusals, error.retryAfterMs));
   }
 
   /** One dead address among live ones is normal, so this speaks only when all are dead. */

@@ -82,7 +82,8 @@ async function post(body: string, { endpoint, signer }: Omit<Answer, "reply">, e
   const connection = await dial(endpoint, exam.boot, exam);
   const reply = await bounded(
     exam,
-    async (signal) => connection.post(body, await signer.sign(body, signal), signal),
+    async (signal) =>
+      connection.post({ body, authorization: await signer.sign(body, signal), limitMs: Infinity }, signal),
     (silence) =>
       new DaemonError("CONTROLLER_NO_REPLY", `kops-controller at ${addressOf(endpoint)} took the request: ${silence}`, {
         retryable: true,

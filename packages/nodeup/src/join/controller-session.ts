@@ -44,7 +44,7 @@ export class ControllerSession {
 
   constructor(boot: WorkerBoot, identity: InstanceIdentity, world: World) {
     const { servers, tlsServerName, CACertificates } = boot.ConfigServer;
-    const { clock, random } = world;
+    const { pace, clock, random } = world;
     this.#boot = boot;
     this.signer = new InstanceSigner({ ...world, region: identity.region });
     const config = { servers: servers.map((server) => new URL(server)), tlsServerName };
@@ -53,6 +53,7 @@ export class ControllerSession {
       locate: boot.ClusterName ? discoveryFor(world, identity.region).behind(byName, config, boot.ClusterName) : byName,
       dial: createDial(CACertificates, clock),
       signer: this.signer,
+      pace,
       clock,
       random,
     };

@@ -1,5 +1,6 @@
 import type { Imds, InstanceCredentials } from "@nodeboot/aws";
 import type { Clock, Egress, Log, Random } from "@nodeboot/daemon";
+import type { Pace } from "../controller/pace.ts";
 import type { Resolve } from "../controller/resolve.ts";
 import type { Exec } from "../host/exec.ts";
 import type { Root } from "../host/root.ts";
@@ -13,6 +14,8 @@ export interface World {
   readonly credentials: InstanceCredentials;
   readonly egress: Egress;
   readonly resolve: Resolve;
+  /** One for the process, so that it outlasts a run's deadline. */
+  readonly pace: Pace;
   readonly clock: Clock;
   readonly random: Random;
   readonly log: Log;
