@@ -1,4 +1,4 @@
-import { basename } from "node:path";
+import { basename, resolve } from "node:path";
 import { build, type BuildOptions, type Plugin } from "esbuild";
 
 export interface Bundle {
@@ -55,6 +55,11 @@ function sdkChunks(chunks: Bundle["chunks"], sources: Bundle["sources"]): Plugin
   };
 }
 
+const undiciCore: Plugin = {
+  name: "undici-core",
+  setup: (plugin) => plugin.onResolve({ filter: /^undici$/ }, () => ({ path: resolve("scripts/build/undici-core.cjs") })),
+};
+
 async function compile(entry: string, sources: Bundle["sources"], plugins: Plugin[]): Promise<string> {
   const { outputFiles, metafile } = await build({ ...OPTIONS, entryPoints: [entry], plugins });
   for (const { inputs } of Object.values(metafile.outputs)) for (const source in inputs) sources.add(source);
@@ -63,6 +68,6 @@ async function compile(entry: string, sources: Bundle["sources"], plugins: Plugi
 
 export async function bundleProgram(program: string): Promise<Bundle> {
   const [chunks, sources] = [new Map<string, string>(), new Set<string>()];
-  const code = await compile(`packages/${program}/src/main.ts`, sources, [sdkChunks(chunks, sources)]);
+  const code = await compile(`packages/${program}/src/main.ts`, sources, [sdkChunks(chunks, sources), undiciCore]);
   return { program, code, chunks, sources };
 }

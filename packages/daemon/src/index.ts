@@ -5,6 +5,7 @@ export * from "./clock.ts";
 export * from "./dns.ts";
 export * from "./duration.ts";
 export * from "./egress.ts";
+export * from "./engine.ts";
 export * from "./errors.ts";
 export * from "./flags.ts";
 export * from "./json.ts";

@@ -1,6 +1,6 @@
 import { stat } from "node:fs/promises";
 import { isSea } from "node:sea";
-import { type Notifier, runProgram, type Runtime, unlessMissing, usageError } from "@nodeboot/daemon";
+import { type Notifier, preferSmallToFast, runProgram, type Runtime, skipOptimisers, unlessMissing, usageError } from "@nodeboot/daemon";
 import type { Order, Passes } from "./agent/passes.ts";
 import { Root } from "./host/root.ts";
 import type { World } from "./join/world.ts";
@@ -23,6 +23,9 @@ const USUAL_KEYS = 3;
 
 /** The command that starts this program. */
 const SELF = [process.execPath, ...(isSea() ? [] : process.argv.slice(1, 2))] as const;
+
+// Making keys, inflating and flushing each hold a thread for long, and Node's four would leave none for small files.
+process.env.UV_THREADPOOL_SIZE ??= "10";
 
 void runProgram({
   name: "nodeup",
@@ -56,7 +59,10 @@ void runProgram({
     const passesFor = async (notifier: Pick<Notifier, "status" | "alive">, joining: boolean): Promise<Passes> => {
       const keys = new KeyPool();
       if (joining) keys.prepare(USUAL_KEYS);
-      return (await import("./join/local-passes.ts")).localPasses(options, keys, await world(), notifier);
+      const passes = await (await import("./join/local-passes.ts")).localPasses(options, keys, await world(), notifier);
+      // Last, since Node's own modules lose their code cache once a flag has changed.
+      skipOptimisers();
+      return passes;
     };
     if (options["hand-over"] && !options.daemon) throw usageError("--hand-over needs --daemon");
     if (options["install-systemd-unit"]) {
@@ -88,6 +94,7 @@ async function stayOn(root: Root, options: Options, runtime: Runtime): Promise<v
     import("./agent/child-passes.ts"),
     import("./agent/senses.ts"),
   ]);
+  preferSmallToFast();
   const passes = childPasses(SELF, process.argv.slice(2), runtime);
   const handOver = options["hand-over"] ? (await import("./agent/hand-over.ts")).handOverIn(root, runtime) : undefined;
   const onReload = (listener: () => void): unknown => process.on("SIGHUP", listener);

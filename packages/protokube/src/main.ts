@@ -1,7 +1,6 @@
 import { join } from "node:path";
-import { setFlagsFromString } from "node:v8";
 import { Imds, imdsEndpoint } from "@nodeboot/aws";
-import { Egress, runProgram, usageError } from "@nodeboot/daemon";
+import { Egress, preferSmallToFast, runProgram, usageError } from "@nodeboot/daemon";
 import { connectCloud } from "./cloud/connect.ts";
 import { httpsProbe } from "./cloud/probe.ts";
 import { runDoctor } from "./commands/doctor.ts";
@@ -13,9 +12,7 @@ import type { Effects } from "./effects.ts";
 import { DEFAULT_STATE_DIR, FLAGS } from "./settings.ts";
 import { textFile } from "./stored-text.ts";
 
-// Speed gains nothing at two calls a minute. Left alone, V8 spends over 10 MiB on optimising undici's WebAssembly
-// parser, and lets garbage double the heap before it collects.
-setFlagsFromString("--liftoff-only --no-opt --optimize-for-size --semi-space-growth-factor=1");
+preferSmallToFast();
 
 const USAGE = `protokube keeps this instance's address in kops-controller.internal.<cluster> in Route53.
 

@@ -1,14 +1,17 @@
 import { createReadStream } from "node:fs";
-import { DaemonError, errorMessage, GiB, KiB, tooLarge, withScope, untilAborted } from "@nodeboot/daemon";
+import { createGunzip } from "node:zlib";
+import { DaemonError, errorMessage, GiB, MiB, tooLarge, withScope, untilAborted } from "@nodeboot/daemon";
 import { Parser, type ReadEntry } from "tar";
 
 export const UNPACKED_LIMIT = 4 * GiB;
 export const MEMBER_LIMIT = 10_000;
+/** Buffers that let one thread inflate while another writes. */
+const INFLATE_AHEAD = { chunkSize: MiB, highWaterMark: 4 * MiB };
 
 /** Returns undefined to pass a member over. Otherwise it must read the content to its end. */
 export type MemberVisitor = (name: string, content: AsyncIterable<Buffer>) => Promise<void> | undefined;
 
-/** Visits the regular files of a tar archive, compressed or not. Links and devices are never offered. */
+/** Visits the regular files of a gzipped tar archive. Links and devices are never offered. */
 export async function readArchive(
   path: string,
   what: string,
@@ -17,7 +20,9 @@ export async function readArchive(
 ): Promise<void> {
   const visits: Promise<void>[] = [];
   let current: ReadEntry | undefined;
-  const source = createReadStream(path, { highWaterMark: 64 * KiB });
+  const source = createReadStream(path, { highWaterMark: MiB });
+  // The parser could inflate too, but only on the main thread, where it would hold up every download.
+  const inflated = createGunzip(INFLATE_AHEAD);
   try {
     await withScope(parent, async (signal, abort) => {
       let [members, bytes] = [0, 0];
@@ -35,14 +40,16 @@ export async function readArchive(
         else entry.resume();
       };
       const parser = new Parser({ strict: true, onReadEntry });
-      parser.on("error", (error) => abort(unusable(what, errorMessage(error))));
-      source.on("error", abort).pipe(parser);
+      const damaged = (error: unknown): void => abort(unusable(what, errorMessage(error)));
+      parser.on("error", damaged);
+      source.on("error", abort).pipe(inflated).on("error", damaged).pipe(parser);
       await untilAborted(new Promise((resolve) => parser.on("end", resolve)), signal);
       await Promise.all(visits);
       signal.throwIfAborted();
     });
   } finally {
     source.destroy();
+    inflated.destroy();
     // Ends a visitor that is still waiting for content, so that it can clean up before we return.
     if (current && !current.emittedEnd) current.destroy();
     await Promise.all(visits);

@@ -1,5 +1,5 @@
-import { createHash, type Hash } from "node:crypto";
-import { type FileHandle, open } from "node:fs/promises";
+import { createHash } from "node:crypto";
+import { open } from "node:fs/promises";
 import {
   type Clock,
   DaemonError,
@@ -14,7 +14,7 @@ import {
 } from "@nodeboot/daemon";
 import type { Dispatcher } from "undici";
 import { retryAfterMs } from "../controller/refusal.ts";
-import { feedHash } from "./hash-file.ts";
+import { appendHashed, feedHash } from "./hash-file.ts";
 
 export const ASSET_LIMIT = 8 * GiB;
 const REDIRECT_LIMIT = 10;
@@ -72,11 +72,12 @@ export async function download(transfer: Transfer, parent: AbortSignal): Promise
       }
       const total = headers["content-length"] === undefined ? undefined : held + Number(headers["content-length"]);
       if (total !== undefined && total > ASSET_LIMIT) throw tooLarge(shownUrl(url), ASSET_LIMIT);
-      await receive(body, file, hash, (bytes) => {
+      const content = counted(body, (bytes) => {
         heardAt = clock.monotonic();
         if (held + bytes > ASSET_LIMIT) throw tooLarge(shownUrl(url), ASSET_LIMIT);
         transfer.onProgress(held + bytes, total);
       });
+      await appendHashed(content, file, hash);
       return { sha256: hash.digest("hex"), resumed: held > 0 };
     });
   } catch (error) {
@@ -111,17 +112,11 @@ export async function follow(
   }
 }
 
-async function receive(
-  body: AsyncIterable<Buffer>,
-  file: FileHandle,
-  hash: Hash,
-  onBytes: (bytes: number) => void,
-): Promise<void> {
+async function* counted(body: AsyncIterable<Buffer>, onBytes: (bytes: number) => void): AsyncIterable<Buffer> {
   let bytes = 0;
   for await (const chunk of body) {
     onBytes((bytes += chunk.length));
-    hash.update(chunk);
-    await file.appendFile(chunk);
+    yield chunk;
   }
 }
 

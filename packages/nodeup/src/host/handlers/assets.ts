@@ -4,7 +4,7 @@ import { basename, join } from "node:path";
 import { commitStaged, discardStaged, stageFile } from "@nodeboot/daemon";
 import { readArchive, unusable } from "../../assets/archive.ts";
 import { shownUrl } from "../../assets/download.ts";
-import { hashFile } from "../../assets/hash-file.ts";
+import { appendHashed, hashFile } from "../../assets/hash-file.ts";
 import { confirmInstalled, writeReceipt } from "../../assets/receipts.ts";
 import type { ArchiveTask, AssetTask } from "../../plan/task.ts";
 import type { Root } from "../root.ts";
@@ -56,12 +56,7 @@ export async function applyArchive(task: ArchiveTask, context: FileContext): Pro
     const path = join(task.directory, name);
     const { located } = await examine(root, path);
     const hash = createHash("sha256");
-    await stageFile(located, task, async (file) => {
-      for await (const chunk of content) {
-        hash.update(chunk);
-        await file.appendFile(chunk);
-      }
-    });
+    await stageFile(located, task, (file) => appendHashed(content, file, hash));
     staged.set(name, { path, located, sha256: hash.digest("hex") });
   };
 
