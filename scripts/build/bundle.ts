@@ -57,7 +57,8 @@ function sdkChunks(chunks: Bundle["chunks"], sources: Bundle["sources"]): Plugin
 
 const undiciCore: Plugin = {
   name: "undici-core",
-  setup: (plugin) => plugin.onResolve({ filter: /^undici$/ }, () => ({ path: resolve("scripts/build/undici-core.cjs") })),
+  setup: (plugin) =>
+    plugin.onResolve({ filter: /^undici$/ }, () => ({ path: resolve("scripts/build/undici-core.cjs") })),
 };
 
 async function compile(entry: string, sources: Bundle["sources"], plugins: Plugin[]): Promise<string> {

@@ -34,7 +34,8 @@ async function startAgent(sandbox, { warm = false, hurried = false }) {
   if (hurried) preload(worker, "skip-idle.cjs");
   const run = worker.nodeup("--daemon");
   await run.waitForLog("is configured");
-  if (sandbox.aws.callsTo("DescribeInstanceTypes", worker).length === 0) throw new Error("the join did not use the SDK");
+  if (sandbox.aws.callsTo("DescribeInstanceTypes", worker).length === 0)
+    throw new Error("the join did not use the SDK");
   const skipped = `${worker.directory}/skipped-ms`;
   const driftPasses = () => (existsSync(skipped) ? Number(readFileSync(skipped, "utf8")) / DRIFT_PASS_MS : 0);
   return { run, passes: warm ? () => worker.imds.callsTo(/lifecycle/).length : driftPasses };
@@ -61,7 +62,13 @@ async function idle({ name, limitMib, start }, sandbox) {
   const percent = ((cpuMs(run) - before) / IDLE_MS) * 100;
   const most = Math.max(...samples);
   const figure = `${mebibytes(median(samples))}, at most ${mebibytes(most)}; ${percent.toFixed(2)}% CPU`;
-  report(`Idle ${name}, anonymous memory`, figure, "", `${limitMib} MiB; 0.5%`, most <= limitMib * 1024 && percent < 0.5);
+  report(
+    `Idle ${name}, anonymous memory`,
+    figure,
+    "",
+    `${limitMib} MiB; 0.5%`,
+    most <= limitMib * 1024 && percent < 0.5,
+  );
 }
 
 async function flat({ name, start }, sandbox) {

@@ -24,7 +24,13 @@ export async function benchLag() {
     const lags = await Promise.all(OUTAGES_MS.map((ms) => lagAfter(missing, ms)));
     const kops = mean(OUTAGES_MS.map((ms) => kopsLagMs(missing, ms, random)));
     const figure = `${seconds(mean(lags))}; at most ${seconds(Math.max(...lags))}`;
-    report(`Mean lag after the ${missing} returns`, figure, `kOps's schedule: ${seconds(kops)}`, "1 s", mean(lags) < 1000);
+    report(
+      `Mean lag after the ${missing} returns`,
+      figure,
+      `kOps's schedule: ${seconds(kops)}`,
+      "1 s",
+      mean(lags) < 1000,
+    );
   };
   await Promise.all(["name", "port"].map(measure));
 }

@@ -22,6 +22,8 @@ if (!chosen.every((name) => Object.hasOwn(PARTS, name))) {
   console.error(`Usage: npm run bench -- [${Object.keys(PARTS).join("] [")}]`);
   process.exit(2);
 }
-console.log(`${cpus().length} cores of ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}\n`);
+console.log(
+  `${cpus().length} cores of ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}\n`,
+);
 console.log("| Measure | nodeboot | Baseline | Target | |\n| --- | --- | --- | --- | --- |");
 for (const name of chosen) await PARTS[name]();

@@ -20,5 +20,11 @@ async function planAndRun(sandbox, count: number) {
 export const benchScale = () =>
   withCluster(async ({ sandbox }) => {
     const [usual, large] = await medians(5, ...[USUAL, 10 * USUAL].map((count) => () => planAndRun(sandbox, count)));
-    reportRatio(`Planning and running ${10 * USUAL} hooks and as many fileAssets`, large, `${USUAL} of each`, usual, 12);
+    reportRatio(
+      `Planning and running ${10 * USUAL} hooks and as many fileAssets`,
+      large,
+      `${USUAL} of each`,
+      usual,
+      12,
+    );
   });

@@ -8,7 +8,9 @@ const CONNECT_TIMEOUT_MS = 5000;
 // Node trusts only its built-in roots, but operators add their mirror's or proxy's CA to the system's.
 const SYSTEM_ROOTS = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 
-export type EgressRequest = Pick<Dispatcher.RequestOptions, "method" | "headers" | "body"> & { signal: AbortSignal };
+export type EgressRequest = Pick<Dispatcher.RequestOptions, "method" | "headers" | "body" | "highWaterMark"> & {
+  signal: AbortSignal;
+};
 
 /** The way out for downloads and AWS calls: through the proxy that `env` names at the time, if any. */
 export class Egress {

@@ -15,3 +15,4 @@ export * from "./program.ts";
 export * from "./proxy.ts";
 export * from "./read-limited.ts";
 export * from "./redact.ts";
+export * from "./terminal.ts";

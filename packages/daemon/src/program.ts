@@ -5,6 +5,7 @@ import { classify } from "./errors.ts";
 import { describeFlags, flag, type Flags, type FlagValues, parseFlags } from "./flags.ts";
 import { createLog, type Log, stderrIsJournal } from "./log.ts";
 import { createNotifier, type Notifier } from "./notify.ts";
+import { Terminal } from "./terminal.ts";
 
 export const VERSION: string = manifest.version;
 
@@ -17,6 +18,8 @@ export interface Runtime {
   readonly env: NodeJS.ProcessEnv;
   /** Aborts on SIGTERM and SIGINT. */
   readonly signal: AbortSignal;
+  /** Present when a person is watching stderr. */
+  readonly terminal?: Terminal | undefined;
   /** Writes a line of results to stdout. */
   readonly print: (text: string) => void;
 }
@@ -41,8 +44,9 @@ const COMMON_FLAGS = {
 export async function runProgram<F extends Flags>(program: Program<F>): Promise<never> {
   const { env, stdout, stderr } = process;
   const clock = systemClock;
+  const terminal = stderr.isTTY && env.TERM !== "dumb" ? new Terminal(stderr) : undefined;
   const logAt = (verbosity: number): Log =>
-    createLog({ stream: stderr, clock, verbosity, journal: stderrIsJournal(env) });
+    createLog({ stream: terminal ?? stderr, clock, verbosity, journal: stderrIsJournal(env) });
   const print = (text: string): void => void stdout.write(`${text}\n`);
   // A reader that has gone (`| head`, a restarted journald) must not end the work.
   for (const stream of [stdout, stderr]) stream.on("error", () => {});
@@ -60,7 +64,16 @@ export async function runProgram<F extends Flags>(program: Program<F>): Promise<
       log = logAt(common.v);
       notifier = createNotifier(env, log, () => clock.monotonic());
       const signal = stopSignal(log, notifier);
-      status = await program.run(values, operands, { log, notifier, clock, random: Math.random, env, signal, print });
+      status = await program.run(values, operands, {
+        log,
+        notifier,
+        clock,
+        random: Math.random,
+        env,
+        signal,
+        terminal,
+        print,
+      });
     }
   } catch (error) {
     const failure = classify(error);

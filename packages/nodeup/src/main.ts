@@ -1,6 +1,14 @@
 import { stat } from "node:fs/promises";
 import { isSea } from "node:sea";
-import { type Notifier, preferSmallToFast, runProgram, type Runtime, skipOptimisers, unlessMissing, usageError } from "@nodeboot/daemon";
+import {
+  type Notifier,
+  preferSmallToFast,
+  runProgram,
+  type Runtime,
+  skipOptimisers,
+  unlessMissing,
+  usageError,
+} from "@nodeboot/daemon";
 import type { Order, Passes } from "./agent/passes.ts";
 import { Root } from "./host/root.ts";
 import type { World } from "./join/world.ts";
@@ -40,6 +48,7 @@ void runProgram({
     const world = async (): Promise<World> => (await import("./real-world.ts")).realWorld(root, options, runtime);
 
     const command = operands.join(" ");
+    if (options.timeline && command !== "status") throw usageError("--timeline belongs to `nodeup status`");
     if (command === "status") return (await import("./commands/status.ts")).showStatus(options, root, runtime);
     if (command === "doctor") return (await import("./doctor/index.ts")).runDoctor(options, await world(), runtime);
     const dryrun = options.dryrun || options.target === "dryrun";

@@ -9,6 +9,7 @@ export const FLAGS = {
   dryrun: flag.switch("show what would change, and change nothing"),
   target: flag.choice(["direct", "dryrun"], "direct", "dryrun is the same as --dryrun"),
   output: flag.choice(["text", "json"], "text", "the form of results"),
+  timeline: flag.switch("for status: draw each task's start and duration, and mark the critical path"),
   root: flag.text("DIR", "treat DIR as /: only files change, and only inside it"),
   arch: flag.choice(["amd64", "arm64"], process.arch === "arm64" ? "arm64" : "amd64", "the architecture of the assets"),
   "dns-server": dnsServerFlag,

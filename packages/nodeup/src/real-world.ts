@@ -1,5 +1,6 @@
 import { Imds, imdsEndpoint, InstanceCredentials } from "@nodeboot/aws";
 import { Egress, type Runtime } from "@nodeboot/daemon";
+import { DownloadMeter } from "./assets/meter.ts";
 import { Pace } from "./controller/pace.ts";
 import { createResolve } from "./controller/resolve.ts";
 import { createExec } from "./host/exec.ts";
@@ -7,7 +8,7 @@ import type { Root } from "./host/root.ts";
 import type { World } from "./join/world.ts";
 import type { Options } from "./options.ts";
 
-export function realWorld(root: Root, options: Options, { env, clock, random, log }: Runtime): World {
+export function realWorld(root: Root, options: Options, { env, clock, random, log, terminal }: Runtime): World {
   const imds = new Imds(imdsEndpoint(env), clock);
   return {
     root,
@@ -20,5 +21,6 @@ export function realWorld(root: Root, options: Options, { env, clock, random, lo
     clock,
     random,
     log,
+    meter: terminal && new DownloadMeter(terminal, clock),
   };
 }

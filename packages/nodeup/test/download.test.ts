@@ -14,8 +14,8 @@ const sha256 = createHash("sha256").update(CONTENT).digest("hex");
 
 function newCache(t) {
   const [directory, clock, log, progress] = [t.testdir(), new FakeClock(), new RecordingLog(), { bytes: 0 }];
-  const onProgress = (_, bytes) => (progress.bytes = bytes);
-  const cache = new AssetCache({ directory, clock, log, egress: new Egress({}), onProgress });
+  const meter = { advanced: (_, bytes) => (progress.bytes = bytes), ended() {} };
+  const cache = new AssetCache({ directory, clock, log, egress: new Egress({}), meter });
   const fetch = async (...urls) => readFileSync(await cache.fetch({ sha256, urls }, new AbortController().signal));
   const yields = async (...urls) => t.ok(CONTENT.equals(await fetch(...urls)));
   return { directory, path: `${directory}/sha256-${sha256}`, clock, log, progress, fetch, yields };

@@ -12,7 +12,7 @@ t.test("a stuck join tells the console once for each cause, and an overdue task 
   const console = new SerialConsole(root, log);
   const progress = new Progress({ root, clock, log, notifier, console, timeoutMs: 60_000 });
   const lines = async () => (await console.flushed(), (await root.readText("/dev/console")).split("\n").slice(0, -1));
-  const job = { id: "NodeConfig" };
+  const job = { id: "NodeConfig", after: [] };
   progress.started(job);
   for (let second = 0; second < 120; second++) {
     progress.failed(job, new DaemonError("DNS_NO_RECORD", `no such\nhost ${second}`, { retryable: true }));

@@ -13,6 +13,7 @@ import { isCheap } from "../executor/retry-policy.ts";
 import type { AssetSource } from "../plan/task.ts";
 import { download, shownUrl } from "./download.ts";
 import { hashFile } from "./hash-file.ts";
+import type { DownloadMeter } from "./meter.ts";
 
 const FIRST_STALL_MS = 10_000;
 const LONGEST_STALL_MS = 120_000;
@@ -23,7 +24,7 @@ export interface CacheSettings {
   readonly egress: Egress;
   readonly clock: Clock;
   readonly log: Log;
-  readonly onProgress?: (url: string, bytes: number, total: number | undefined) => void;
+  readonly meter?: DownloadMeter | undefined;
 }
 
 /** Downloads, each under the name of its hash. Nothing leaves it unverified, so it needs no flushing. */
@@ -101,11 +102,11 @@ export class AssetCache {
   }
 
   async #fromMirror(url: string, expected: string, path: string, signal: AbortSignal): Promise<void> {
-    const { egress, clock, log, onProgress } = this.#settings;
+    const { egress, clock, log, meter } = this.#settings;
     const startedAt = clock.monotonic();
-    const progress = (bytes: number, total: number | undefined): void => onProgress?.(url, bytes, total);
+    const progress = (bytes: number, total: number | undefined): void => meter?.advanced(url, bytes, total);
     const transfer = { url, path, egress, clock, stallMs: this.#stallOf(url), onProgress: progress };
-    const { sha256, resumed } = await download(transfer, signal);
+    const { sha256, resumed } = await download(transfer, signal).finally(() => meter?.ended(url));
     if (sha256 === expected)
       return log.info(`downloaded ${shownUrl(url)} in ${formatDuration(clock.monotonic() - startedAt)}`);
     await rm(path);

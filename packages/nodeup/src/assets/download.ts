@@ -8,6 +8,7 @@ import {
   errorMessage,
   formatDuration,
   GiB,
+  MiB,
   TimeoutError,
   tooLarge,
   withScope,
@@ -102,7 +103,8 @@ export async function follow(
       ...(offset > 0 && { range: `bytes=${offset}-` }),
       ...(login && { authorization: `Basic ${Buffer.from(login).toString("base64")}` }),
     };
-    const reply = await egress.request(target, { method: "GET", headers, signal });
+    // What arrives during one write makes the next, since each is a costly trip to another thread.
+    const reply = await egress.request(target, { method: "GET", headers, highWaterMark: MiB, signal });
     // A body that we leave unread fails when the request is aborted.
     reply.body.on("error", () => {});
     const { location } = reply.headers;

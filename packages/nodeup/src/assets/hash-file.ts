@@ -14,26 +14,10 @@ export async function feedHash(hash: Hash, file: FileHandle, signal: AbortSignal
   }
 }
 
-/** Appends `content` to the file and the hash. What arrived before a failure is written too, for a resume. */
 export async function appendHashed(content: AsyncIterable<Buffer>, file: FileHandle, hash: Hash): Promise<void> {
-  // Each write is a trip to another thread, which costs more than a network-sized chunk does to copy.
-  const batch = Buffer.allocUnsafe(MiB);
-  let filled = 0;
-  const write = (bytes: Buffer): Promise<void> => (hash.update(bytes), file.appendFile(bytes));
-  const flush = (): Promise<void> => {
-    const bytes = batch.subarray(0, filled);
-    filled = 0;
-    return write(bytes);
-  };
-  try {
-    for await (const chunk of content) {
-      const isLarge = chunk.length > batch.length / 2;
-      if (filled > 0 && (isLarge || filled + chunk.length > batch.length)) await flush();
-      if (isLarge) await write(chunk);
-      else filled += chunk.copy(batch, filled);
-    }
-  } finally {
-    await flush();
+  for await (const chunk of content) {
+    hash.update(chunk);
+    await file.appendFile(chunk);
   }
 }
 

@@ -3,13 +3,18 @@ import { describeProblem, formatDuration, type Runtime } from "@nodeboot/daemon"
 import type { Root } from "../host/root.ts";
 import type { Options } from "../options.ts";
 import { certificateExpiries } from "../pki/expiries.ts";
-import { readDrift, readRunStatus, type RunStatus, type TaskStatus } from "../status/format.ts";
+import { readDrift, readRunStatus, readSlowestRun, type RunStatus, type TaskStatus } from "../status/format.ts";
+import { criticalPath, drawTimeline } from "../status/timeline.ts";
 
 const DAY_MS = 86_400_000;
 const SETTLED = ["configured", "warming", "adopted", "handed-over"];
 
 /** Reads only this machine's files. Exits 1 unless the last run ended well and no certificate has expired. */
-export async function showStatus({ output }: Options, root: Root, { clock, log, print }: Runtime): Promise<number> {
+export async function showStatus(
+  { output, timeline }: Options,
+  root: Root,
+  { clock, log, print }: Runtime,
+): Promise<number> {
   const run = await readRunStatus(root);
   const phase = !run
     ? "not run"
@@ -29,7 +34,22 @@ export async function showStatus({ output }: Options, root: Root, { clock, log, 
     const { summary, problem, startedAt, elapsedMs } = run ?? {};
     const started = startedAt && new Date(startedAt).toISOString();
     print(
-      JSON.stringify({ healthy, phase, summary, problem, started, elapsedMs, certificates, drifted, tasks }, null, 2),
+      JSON.stringify(
+        {
+          healthy,
+          phase,
+          summary,
+          problem,
+          started,
+          elapsedMs,
+          certificates,
+          drifted,
+          criticalPath: run && criticalPath(run),
+          tasks,
+        },
+        null,
+        2,
+      ),
     );
     return healthy ? 0 : 1;
   }
@@ -45,13 +65,27 @@ export async function showStatus({ output }: Options, root: Root, { clock, log, 
     print(`certificate   ${name}: ${daysLeft < 0 ? "EXPIRED" : `${daysLeft} days left`} (${expires.slice(0, 10)})`);
   }
   for (const line of drifted) print(`drifted       ${line}`);
-  if (tasks.length > 0) print("\n    start     took  task");
-  for (const { id, startMs, durationMs, done, failures, lastError } of tasks) {
-    const times = [startMs, durationMs].map((ms) => formatDuration(ms).padStart(9)).join("");
-    print(`${times}  ${id}${done ? "" : " (unfinished)"}`);
-    if (lastError) print(`${" ".repeat(22)}last error of ${failures}: ${lastError.message} code=${lastError.code}`);
-  }
+  if (run) print(["", ...(timeline ? await timelines(run, root) : taskTable(run))].join("\n"));
   return healthy ? 0 : 1;
+}
+
+function taskTable(run: RunStatus): string[] {
+  const rows = run.tasks.flatMap((task) => {
+    const { id, startMs, durationMs, done, failures, lastError } = describeTask(task, run);
+    const times = [startMs, durationMs].map((ms) => formatDuration(ms).padStart(9)).join("");
+    const error =
+      lastError && `${" ".repeat(22)}last error of ${failures}: ${lastError.message} code=${lastError.code}`;
+    return [`${times}  ${id}${done ? "" : " (unfinished)"}`, ...(error ? [error] : [])];
+  });
+  return rows.length > 0 ? ["    start     took  task", ...rows] : [];
+}
+
+async function timelines(last: RunStatus, root: Root): Promise<string[]> {
+  const slowest = await readSlowestRun(root);
+  if (!slowest || slowest.elapsedMs <= last.elapsedMs) return drawTimeline(last);
+  const before = formatDuration(last.startedAt - slowest.startedAt);
+  const heading = `The slowest run of this boot, ${before} before the last: ${slowest.summary}`;
+  return ["The last run", ...drawTimeline(last), "", heading, ...drawTimeline(slowest)];
 }
 
 function describeTask(

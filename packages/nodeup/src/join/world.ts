@@ -1,5 +1,6 @@
 import type { Imds, InstanceCredentials } from "@nodeboot/aws";
 import type { Clock, Egress, Log, Random } from "@nodeboot/daemon";
+import type { DownloadMeter } from "../assets/meter.ts";
 import type { Pace } from "../controller/pace.ts";
 import type { Resolve } from "../controller/resolve.ts";
 import type { Exec } from "../host/exec.ts";
@@ -19,4 +20,5 @@ export interface World {
   readonly clock: Clock;
   readonly random: Random;
   readonly log: Log;
+  readonly meter?: DownloadMeter | undefined;
 }

@@ -5,6 +5,7 @@ import type { Root } from "../host/root.ts";
 import { RUN_DIRECTORY } from "../state/paths.ts";
 
 const STATUS_FILE = `${RUN_DIRECTORY}/status.json`;
+const SLOWEST_FILE = `${RUN_DIRECTORY}/slowest.json`;
 const DRIFT_FILE = `${RUN_DIRECTORY}/drift.json`;
 
 const PROBLEM = z.object({ code: z.string(), message: z.string(), hint: z.optional(z.string()) });
@@ -14,6 +15,8 @@ const TASK = z.object({
   id: z.string(),
   startMs: z.number(),
   endMs: z.optional(z.number()),
+  /** The task whose end let this one start. */
+  waitedFor: z.optional(z.string()),
   failures: z.number(),
   lastError: z.optional(PROBLEM),
 });
@@ -41,6 +44,18 @@ export async function readRunStatus(root: Root): Promise<RunStatus | undefined> 
 
 export async function writeRunStatus(root: Root, status: RunStatus): Promise<void> {
   await writeFileAtomic(await root.locate(STATUS_FILE), JSON.stringify(status), { mode: 0o600 });
+}
+
+export async function readSlowestRun(root: Root): Promise<RunStatus | undefined> {
+  return STATUS.safeParse(parseJson(await root.readText(SLOWEST_FILE))).data;
+}
+
+/** Call it before a run's first status. kOps's installer restarts the unit, and that run says nothing about the boot. */
+export async function keepSlowestRun(root: Root): Promise<void> {
+  const last = await readRunStatus(root);
+  if (last && last.elapsedMs > ((await readSlowestRun(root))?.elapsedMs ?? 0)) {
+    await writeFileAtomic(await root.locate(SLOWEST_FILE), JSON.stringify(last), { mode: 0o600 });
+  }
 }
 
 export async function recordHandOver(root: Root, summary: string): Promise<void> {

@@ -10,7 +10,7 @@ import {
 import type { Job, Observer } from "../executor/executor.ts";
 import type { Root } from "../host/root.ts";
 import type { SerialConsole } from "./console.ts";
-import { type RunStatus, type TaskStatus, writeRunStatus } from "./format.ts";
+import { keepSlowestRun, type RunStatus, type TaskStatus, writeRunStatus } from "./format.ts";
 
 const TICK_MS = 1000;
 const STUCK_AFTER_MS = 30_000;
@@ -33,18 +33,25 @@ export class Progress implements Observer {
   readonly #startedAt: { wall: number; monotonic: number };
   readonly #tasks = new Map<string, TaskStatus>();
   readonly #running = new Set<TaskStatus>();
+  /** Ids, each with its place in the order of ending. */
+  readonly #ended = new Map<string, number>();
+  #lastEnded: string | undefined;
   #cancelTick = (): void => {};
-  #writing = Promise.resolve();
+  #writing: Promise<void>;
 
   constructor(audience: Audience) {
     this.#audience = audience;
     this.#startedAt = { wall: audience.clock.now(), monotonic: audience.clock.monotonic() };
+    this.#writing = keepSlowestRun(audience.root).catch((error: unknown) => this.#cannotWrite(error));
     audience.notifier.status("joining");
     this.#scheduleTick();
   }
 
-  started({ id }: Job): void {
-    const task = { id, startMs: this.#elapsed(), failures: 0 };
+  started({ id, after }: Job): void {
+    const placeOf = (other: string): number => this.#ended.get(other) ?? -1;
+    // A task with no dependencies has waited for the steps before the plan.
+    const waitedFor = after.length > 0 ? after.reduce((a, b) => (placeOf(a) > placeOf(b) ? a : b)) : this.#lastEnded;
+    const task = { id, startMs: this.#elapsed(), waitedFor, failures: 0 };
     this.#tasks.set(id, task);
     this.#running.add(task);
   }
@@ -64,6 +71,7 @@ export class Progress implements Observer {
     if (!task) return;
     task.endMs = this.#elapsed();
     this.#running.delete(task);
+    this.#ended.set((this.#lastEnded = id), this.#ended.size);
   }
 
   async end(phase: RunStatus["phase"], summary: string, failure?: DaemonError): Promise<void> {
@@ -104,7 +112,7 @@ export class Progress implements Observer {
   }
 
   #save(phase: RunStatus["phase"], summary: string, problem: Problem | undefined): void {
-    const { root, log } = this.#audience;
+    const { root } = this.#audience;
     const run = {
       pid: process.pid,
       phase,
@@ -116,7 +124,11 @@ export class Progress implements Observer {
       .then(() =>
         writeRunStatus(root, { version: 1, ...run, elapsedMs: this.#elapsed(), tasks: [...this.#tasks.values()] }),
       )
-      .catch((error: unknown) => log.debug(`cannot write the status: ${errorMessage(error)}`));
+      .catch((error: unknown) => this.#cannotWrite(error));
+  }
+
+  #cannotWrite(error: unknown): void {
+    this.#audience.log.debug(`cannot write the status: ${errorMessage(error)}`);
   }
 }
 
