@@ -4,7 +4,7 @@ import { chooseEmbedding } from "./build/embedding.ts";
 import { writeExecutable } from "./build/executable.ts";
 import { writeChecksum, writeLauncher, writeLibrary } from "./build/files.ts";
 
-const PROGRAMS = ["nodeup", "protokube"];
+const PROGRAMS = ["nodeup", "protokube", "preflight"];
 
 const USAGE = `Usage: npm run build -- [flags] [${PROGRAMS.join("] [")}]
 

@@ -32,3 +32,11 @@ export function statementFor({ action, scope }: NeededAction, partition: string,
   };
   return { Effect: "Allow", Action: [action], Resource: [resources[scope]] };
 }
+
+export const ROLE_NAME_LIMIT = 64;
+
+/** The name that kOps gives a role whose own is too long: its start, and six base-32 digits of its FNV-1a hash. */
+export function shortRoleName(name: string): string {
+  const hash = Buffer.from(name).reduce((state, byte) => Math.imul(state ^ byte, 0x01000193) >>> 0, 0x811c9dc5);
+  return `${name.slice(0, ROLE_NAME_LIMIT - 7)}-${(hash >>> 2).toString(32).padStart(6, "0")}`;
+}

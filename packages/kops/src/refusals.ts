@@ -30,10 +30,9 @@ export function bootRefusals({ CloudProvider, InstanceGroupRole, ConfigServer }:
   );
 }
 
-/** What our nodeup refuses on any machine. It also refuses some distributions, and NVIDIA where there is a GPU. */
-export function configRefusals(boot: BootConfig, config: NodeupConfig): string[] {
+/** What our nodeup refuses in nodeupconfig.yaml on any machine. It also refuses some distributions, and NVIDIA where there is a GPU. */
+export function configRefusals(config: NodeupConfig): string[] {
   return [
-    ...bootRefusals(boot),
     ...named(
       config.APIServerConfig && "APIServerConfig",
       config.ControlPlaneConfig && "ControlPlaneConfig",

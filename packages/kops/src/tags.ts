@@ -3,6 +3,8 @@ export type Tags = ReadonlyMap<string, string>;
 /** Today's spelling, and the one that older templates carry. */
 export const CONTROL_PLANE_TAGS: readonly string[] = ["k8s.io/role/control-plane", "k8s.io/role/master"];
 
+export const ROLE_TAG_PREFIX = "k8s.io/role/";
+export const INSTANCE_GROUP_TAG = "kops.k8s.io/instancegroup";
 export const CLUSTER_NAME_TAG = "KubernetesCluster";
 export const CLUSTER_TAG_PREFIX = "kubernetes.io/cluster/";
 

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { isIP } from "node:net";
 import * as z from "zod/mini";
 import { decode } from "./decode.ts";
@@ -22,6 +23,11 @@ export interface ConfigServer {
   readonly servers: readonly string[];
   readonly CACertificates: string;
   readonly tlsServerName?: string;
+}
+
+/** What `NodeupConfigHash` must be for this nodeupconfig.yaml. */
+export function configHash(content: string | Uint8Array): string {
+  return createHash("sha256").update(content).digest("base64");
 }
 
 export function parseBootConfig(text: string): Parsed<BootConfig> {

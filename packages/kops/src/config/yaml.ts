@@ -1,4 +1,4 @@
-import { CST, Composer, Lexer, Parser, type Tags, visit } from "yaml";
+import { CST, Composer, type Document, Lexer, Parser, type Tags, visit } from "yaml";
 import type { Parsed } from "./problem.ts";
 
 /** In bytes. kops-controller serves about 5 kB, plus the cluster's file assets and hooks. */
@@ -10,6 +10,14 @@ const TOKEN_LIMIT = 500_000;
 
 /** One YAML document as plain data, with the scalars of Go's reader. Whole numbers are bigints. */
 export function readYaml(text: string): Parsed<unknown> {
+  const parsed = readYamlDocuments(text);
+  if (!parsed.ok) return parsed;
+  const [value, ...others] = parsed.value;
+  return others.some((other) => other !== null) ? refuse("must be a single YAML document") : { ...parsed, value };
+}
+
+/** The same for each document of a file. `rewrite` sees each before it becomes plain data. */
+export function readYamlDocuments(text: string, rewrite?: (document: Document) => void): Parsed<unknown[]> {
   if (Buffer.byteLength(text) > CONFIG_SIZE_LIMIT) return refuse(`is larger than ${CONFIG_SIZE_LIMIT} bytes`);
   const source = text.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
   const tokens = tokenize(source);
@@ -22,27 +30,28 @@ export function readYaml(text: string): Parsed<unknown> {
     uniqueKeys: false,
     logLevel: "silent",
   });
-  const [document, ...others] = composer.compose(tokens.value, true, source.length);
-  if (!document || others.some((other) => other.contents?.range[0] !== other.contents?.range[1])) {
-    return refuse("must be a single YAML document");
+  const values: unknown[] = [];
+  for (const document of composer.compose(tokens.value, true, source.length)) {
+    // The library's messages quote the source, and those after the first are mostly its echoes.
+    const [error] = document.errors;
+    if (error) {
+      const line = source.slice(0, error.pos[0]).split("\n").length;
+      return refuse(`is not valid YAML at line ${line}: ${error.code.toLowerCase().replaceAll("_", " ")}`);
+    }
+    visit(document, {
+      // The library takes `e5` and `.` for numbers. Go writes them unquoted, as the text they are.
+      Scalar(_, scalar) {
+        if (Number.isNaN(scalar.value)) scalar.value = scalar.source;
+      },
+    });
+    rewrite?.(document);
+    try {
+      values.push(document.toJS({ maxAliasCount: ALIAS_LIMIT }));
+    } catch {
+      return refuse("has an alias or merge key that names no suitable anchor, or that expands too far");
+    }
   }
-  // The library's messages quote the source, and those after the first are mostly its echoes.
-  const [error] = document.errors;
-  if (error) {
-    const line = source.slice(0, error.pos[0]).split("\n").length;
-    return refuse(`is not valid YAML at line ${line}: ${error.code.toLowerCase().replaceAll("_", " ")}`);
-  }
-  visit(document, {
-    // The library takes `e5` and `.` for numbers. Go writes them unquoted, as the text they are.
-    Scalar(_, scalar) {
-      if (Number.isNaN(scalar.value)) scalar.value = scalar.source;
-    },
-  });
-  try {
-    return { ok: true, value: document.toJS({ maxAliasCount: ALIAS_LIMIT }), warnings: [] };
-  } catch {
-    return refuse("has an alias or merge key that names no suitable anchor, or that expands too far");
-  }
+  return { ok: true, value: values, warnings: [] };
 }
 
 /** Checks the limits token by token, so that a refusal costs no more than the text read so far. */

@@ -1,5 +1,5 @@
-import { createHash } from "node:crypto";
 import { DaemonError, parseJson } from "@nodeboot/daemon";
+import { configHash } from "@nodeboot/kops";
 
 const API_VERSION = "bootstrap.kops.k8s.io/v1alpha1";
 
@@ -18,10 +18,6 @@ export const CONFIG_REQUEST = JSON.stringify({
 
 export function certificateRequest(certs: Record<string, string>, keypairIDs: Record<string, string>): string {
   return JSON.stringify({ apiVersion: API_VERSION, certs, keypairIDs, includeNodeConfig: false });
-}
-
-export function configHash(text: string): string {
-  return createHash("sha256").update(text).digest("base64");
 }
 
 export function readConfigReply(body: string, expectedHash: string): ServedConfig {

@@ -1,5 +1,5 @@
 import { DaemonError, type Log, type Runtime } from "@nodeboot/daemon";
-import { configHash } from "../controller/protocol.ts";
+import { configHash } from "@nodeboot/kops";
 import { readBootConfig, type WorkerBoot } from "../join/config-files.ts";
 import { holdsValidCredentials } from "../join/identity.ts";
 import type { World } from "../join/world.ts";

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { configHash } from "../controller/protocol.ts";
+import { configHash } from "@nodeboot/kops";
 import { previewTasks } from "../host/preview.ts";
 import type { Task } from "../plan/task.ts";
 import { loadNodeState } from "../state/node-state.ts";

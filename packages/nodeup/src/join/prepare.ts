@@ -1,5 +1,5 @@
 import { type AwsApi, createAwsApi, type InstanceIdentity, readIdentity } from "@nodeboot/aws";
-import { configHash } from "../controller/protocol.ts";
+import { configHash } from "@nodeboot/kops";
 import { type Attempt, type ExecutorSettings, runJob } from "../executor/executor.ts";
 import type { Arch } from "../facts/index.ts";
 import type { KeyPool } from "../pki/keys.ts";

@@ -15,7 +15,8 @@ export function refuseUnsupported({ boot, config, facts: { distribution, instanc
   refuse([
     ...(isSupported(distribution) ? [] : [`the distribution ${release} (only ${DISTRIBUTIONS})`]),
     ...(wantsNvidia(config) && instanceType?.gpuMakers.length ? [`NvidiaGPU (${instanceType.name} has a GPU)`] : []),
-    ...configRefusals(boot, config),
+    ...bootRefusals(boot),
+    ...configRefusals(config),
   ]);
 }
 

@@ -1,0 +1,92 @@
+import type { Place } from "./model.ts";
+
+/** Each code's consequence, and its usual fix. docs/preflight.md lists them all. */
+export const CODES = {
+  IAM_ACTION_MISSING: [
+    "protokube cannot keep the kops-controller record right, and workers fail to look it up",
+    "grant what `protokube policy` prints",
+  ],
+  PORT_BLOCKED: [
+    "workers time out on the control plane, and never join",
+    "allow the port from the workers' security group to the control plane's",
+  ],
+  CALICO_MODE_INVALID: ["kOps refuses the cluster spec", "set encapsulationMode to ipip or vxlan"],
+  CALICO_TRAFFIC_BLOCKED: [
+    "pods cannot reach pods on other nodes, and Calico may never become ready",
+    "allow it between all nodes, in both directions",
+  ],
+  API_GROUP_ON_WORKERS: [
+    "workers are open to everything that may reach the API",
+    "attach this security group to control-plane templates only",
+  ],
+  NLB_HAIRPIN: [
+    "a control-plane instance's own calls to the API time out whenever the NLB sends them back to it",
+    "remove disableHostsRewrite, and turn preserveClientIP off",
+  ],
+  METADATA_DISABLED: ["the instance gets no user data, identity or credentials", "set HttpEndpoint to enabled"],
+  METADATA_INVALID: ["the launch is refused", "correct the option"],
+  IMDSV1_ENABLED: [
+    "anything that can make the node fetch a URL can read its credentials, and join as it",
+    "set the tokens option to required; nodeup and protokube use only IMDSv2",
+  ],
+  TAG_MISSING: ["the instance is not recognised as part of its cluster", "add the tag"],
+  HOSTNAME_TYPE_INVALID: [
+    "an instance with no IPv4 address cannot be named after one, so it does not launch or join",
+    "use resource-name",
+  ],
+  PARTITION_MISMATCH: [
+    "ARNs and endpoints of another partition mean nothing in this region",
+    "use the region's own partition",
+  ],
+  VOLUME_INVALID: ["EC2 refuses the volume, and the instance does not launch", "bring it within the limits"],
+  ROLE_NAME_TOO_LONG: ["IAM refuses the role, and no instance can launch with it", "shorten the name"],
+  EXPORT_CYCLE: [
+    "none of these stacks can be created first",
+    "move the shared resources into a stack that imports from none of them",
+  ],
+  NODE_LABEL_REFUSED: [
+    "kubelet exits at its start, and the node never registers",
+    "take it out of --node-labels, and set it through kOps's nodeLabels",
+  ],
+  CONFIG_HASH_MISMATCH: [
+    "nodeup rejects the served config, changes nothing, and retries for ever",
+    "run `kops update cluster --yes`, and launch from the launch template's new version",
+  ],
+  CONFIG_REFUSED: [
+    "our nodeup does not set this node up; a baked image hands it to kOps's own",
+    "correct the spec, or keep kOps's nodeup for this group; see docs/support.md",
+  ],
+} as const satisfies Record<string, readonly [consequence: string, fix: string]>;
+
+export type Code = keyof typeof CODES;
+
+export interface Finding extends Place {
+  readonly severity: "error" | "warning" | "not checked";
+  /** For a thing that was not checked, the rule that could not be applied. */
+  readonly code: Code | "NOT_READ";
+  readonly message: string;
+  readonly consequence?: string;
+  readonly fix?: string;
+}
+
+type Advice = Pick<Finding, "consequence" | "fix">;
+
+export function error(code: Code, at: Place, message: string, advice: Advice = {}): Finding {
+  const [consequence, fix] = CODES[code];
+  return {
+    severity: "error",
+    code,
+    ...at,
+    message,
+    consequence: advice.consequence ?? consequence,
+    fix: advice.fix ?? fix,
+  };
+}
+
+export function warning(code: Code, at: Place, message: string, advice: Advice = {}): Finding {
+  return { ...error(code, at, message, advice), severity: "warning" };
+}
+
+export function notChecked(code: Finding["code"], at: Place, message: string): Finding {
+  return { severity: "not checked", code, ...at, message };
+}

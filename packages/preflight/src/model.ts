@@ -1,0 +1,163 @@
+import type { BootConfig, NodeupConfig, Parsed } from "@nodeboot/kops";
+import type { Finding } from "./findings.ts";
+import type { Answer } from "./unknown.ts";
+
+// Any text here may hold symbols (see unknown.ts).
+
+export interface Place {
+  readonly file: string;
+  readonly path: string;
+}
+
+/** A scalar, and where it is or would be written. */
+export interface Value {
+  readonly at: Place;
+  readonly text: string | undefined;
+}
+
+export type NodeRole = "control-plane" | "worker";
+
+/** Instances that are launched alike. What a source leaves to its tool is absent. */
+export interface Group {
+  readonly at: Place;
+  readonly name: string;
+  readonly cluster: string | undefined;
+  /** Only kOps's clusters have a kops-controller, its record and its tags. */
+  readonly tool: "kops" | "kube-aws" | "cluster-api";
+  /** `other` is no node: a bastion, or etcd. */
+  readonly role: NodeRole | "other" | undefined;
+  readonly tags?: { readonly at: Place; readonly values: ReadonlyMap<string, string> };
+  readonly metadata?: Record<"endpoint" | "tokens" | "hopLimit" | "ipv6" | "instanceTags", Value>;
+  /** The ids of its security groups. */
+  readonly securityGroups: readonly Value[];
+  /** False where the tool itself adds the rules that nodes need. */
+  readonly ownsFirewall: boolean;
+  readonly subnets: readonly Subnet[];
+  readonly apiPort: number;
+}
+
+export interface Subnet {
+  /** Its IPv4 range, if it has one. */
+  readonly cidr: string;
+  readonly ipv6Only: Answer;
+}
+
+export interface FirewallRule {
+  readonly securityGroup: string;
+  readonly direction: "in" | "out";
+  readonly protocol: string;
+  readonly fromPort: string | undefined;
+  readonly toPort: string | undefined;
+  readonly peer: { readonly securityGroup: string } | { readonly cidr: string };
+}
+
+export interface Statement {
+  readonly at: Place;
+  readonly effect: string;
+  readonly actions: readonly string[];
+  readonly exceptActions: boolean;
+  readonly resources: readonly string[];
+  readonly exceptResources: boolean;
+  readonly conditional: boolean;
+}
+
+/** A role that protokube runs as. */
+export interface KeeperRole {
+  readonly at: Place;
+  readonly name: string;
+  readonly cluster: string | undefined;
+  readonly statements: readonly Statement[];
+  readonly boundary?: readonly Statement[] | undefined;
+  /** Its policies that are in none of the files. */
+  readonly unseen: readonly string[];
+  readonly unseenBoundary?: string | undefined;
+}
+
+/** One source's word on a cluster. */
+export interface ClusterFacts {
+  readonly name: string | undefined;
+  readonly zoneId?: string | undefined;
+  readonly withoutRecord?: boolean;
+  readonly calico?: { readonly mode: Value; readonly ipv6Only: boolean } | undefined;
+  /** Security groups that are meant for the targets of the API's NLB. */
+  readonly apiTargetGroups?: readonly string[];
+}
+
+export interface Region {
+  readonly region: Value;
+  readonly cluster: string | undefined;
+  readonly partition?: Value;
+  readonly arns: readonly Value[];
+}
+
+export type Volume = { readonly at: Place } & Record<"type" | "size" | "iops" | "throughput", string | undefined>;
+
+export interface NetworkBalancer {
+  readonly at: Place;
+  readonly internal: boolean;
+  readonly preservesClientIp: boolean;
+  readonly rewritesHosts: boolean;
+}
+
+export interface Import {
+  readonly at: Place;
+  readonly name: string;
+  /** The files that may export it. */
+  readonly from: readonly string[];
+}
+
+export interface UserData {
+  readonly at: Place;
+  readonly parts: readonly string[];
+  readonly boot: Parsed<BootConfig> | undefined;
+}
+
+export interface ServedConfig {
+  readonly at: Place;
+  /** Of the file as it is, and as it was before an editor changed its line ends. */
+  readonly hashes: readonly string[];
+  readonly config: Parsed<NodeupConfig>;
+}
+
+export interface Model {
+  readonly clusters: ClusterFacts[];
+  readonly groups: Group[];
+  /** The ids of security groups whose every rule is in `firewall`. */
+  readonly securityGroups: string[];
+  readonly firewall: FirewallRule[];
+  readonly balancers: NetworkBalancer[];
+  readonly keeperRoles: KeeperRole[];
+  readonly roleNames: { readonly name: Value; readonly shortenedByKops: boolean }[];
+  readonly hostNames: { readonly type: Value; readonly subnets: readonly Subnet[] }[];
+  readonly regions: Region[];
+  readonly volumes: Volume[];
+  readonly imports: Import[];
+  readonly userData: UserData[];
+  readonly configs: ServedConfig[];
+  /** Settings in a manifest that would give a config that nodeup refuses. */
+  readonly refused: { readonly at: Place; readonly what: string }[];
+  /** What a reader found by itself, mostly things that it could not resolve. */
+  readonly findings: Finding[];
+}
+
+export function mergeModels(parts: readonly Partial<Model>[]): Model {
+  const merged = <Key extends keyof Model>(key: Key): Model[Key] =>
+    parts.flatMap((part): unknown[] => part[key] ?? []) as Model[Key];
+  return {
+    clusters: merged("clusters"),
+    groups: merged("groups"),
+    securityGroups: merged("securityGroups"),
+    firewall: merged("firewall"),
+    balancers: merged("balancers"),
+    keeperRoles: merged("keeperRoles"),
+    roleNames: merged("roleNames"),
+    hostNames: merged("hostNames"),
+    regions: merged("regions"),
+    volumes: merged("volumes"),
+    imports: merged("imports"),
+    userData: merged("userData"),
+    configs: merged("configs"),
+    refused: merged("refused"),
+    findings: merged("findings"),
+  };
+}

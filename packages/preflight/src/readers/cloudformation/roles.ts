@@ -1,0 +1,91 @@
+import { notChecked } from "../../findings.ts";
+import type { Group, Model, Statement } from "../../model.ts";
+import { isUnknown } from "../../unknown.ts";
+import { type Field, isMap } from "../field.ts";
+import { allowEverywhere, readStatements } from "../policy.ts";
+import type { Catalogue, Resource } from "./stacks.ts";
+
+const MANAGED = "iam::managedpolicy";
+/** Of Amazon's own policies, those whose names say enough. */
+const AMAZON_POLICIES = new Map([
+  ["AdministratorAccess", "*"],
+  ["AmazonRoute53FullAccess", "route53:*"],
+  ["AmazonEC2FullAccess", "ec2:*"],
+  ["AmazonEC2ReadOnlyAccess", "ec2:Describe*"],
+]);
+
+/** The role of a control-plane group, with every policy that these files attach to it. */
+export function readKeeperRole({ name, cluster }: Group, data: Field, catalogue: Catalogue): Partial<Model> {
+  const given = data.get("IamInstanceProfile");
+  const reference = (isMap(given.raw) ? given.get("Name").or(given.get("Arn")) : given).text;
+  if (reference === undefined) {
+    return {
+      keeperRoles: [
+        { at: given.at, name: `${name}, which has no instance profile,`, cluster, statements: [], unseen: [] },
+      ],
+    };
+  }
+  const profile = catalogue.named(reference, "iam::instanceprofile", "InstanceProfileName");
+  const role = catalogue.named(profile?.properties.get("Roles").texts()[0], "iam::role", "RoleName");
+  if (!role) {
+    const message = `the role of ${name} is in none of these files; give its policy with --role`;
+    return { findings: [notChecked("IAM_ACTION_MISSING", given.at, message)] };
+  }
+
+  const policies = catalogue.ofType("iam::policy", "iam::rolepolicy", MANAGED);
+  const holdersOf = ({ properties }: Resource): string[] =>
+    properties.get("Roles").or(properties.get("RoleName")).texts();
+  const roleNamed = (holder: string): Resource | undefined => catalogue.named(holder, "iam::role", "RoleName");
+  const attached = policies.filter((policy) => holdersOf(policy).some((holder) => roleNamed(holder) === role));
+  const unseen = policies
+    .filter(
+      (policy) =>
+        !attached.includes(policy) && holdersOf(policy).some((holder) => isUnknown(holder) && !roleNamed(holder)),
+    )
+    .map((policy) => `${policy.name} (whose roles are not resolved)`);
+
+  const statements = attached.flatMap(statementsOf);
+  for (const inline of role.properties.get("Policies").items()) {
+    statements.push(...readStatements(inline.get("PolicyDocument", "Statement")));
+  }
+  for (const arn of role.properties.get("ManagedPolicyArns").items()) {
+    const own = catalogue.named(arn.text, MANAGED, "ManagedPolicyName");
+    const amazons = AMAZON_POLICIES.get(arn.text?.split(":iam::aws:policy/")[1] ?? "");
+    if (own) statements.push(...statementsOf(own));
+    else if (amazons) statements.push(allowEverywhere([amazons], arn));
+    else unseen.push(arn.text ?? "");
+  }
+  const boundaryArn = role.properties.get("PermissionsBoundary").text;
+  const boundary = catalogue.named(boundaryArn, MANAGED, "ManagedPolicyName");
+  return {
+    keeperRoles: [
+      {
+        at: (attached[0] ?? role).whole.at,
+        name: role.properties.get("RoleName").text ?? role.name,
+        cluster,
+        statements,
+        boundary: boundary && statementsOf(boundary),
+        unseen,
+        unseenBoundary: boundary ? undefined : boundaryArn,
+      },
+    ],
+  };
+}
+
+function statementsOf({ properties, certain }: Resource): Statement[] {
+  const statements = readStatements(properties.get("PolicyDocument", "Statement"));
+  return certain ? statements : statements.map((statement) => ({ ...statement, conditional: true }));
+}
+
+/** The zone in which these stacks put the cluster's own names. */
+export function zoneOf(cluster: string, catalogue: Catalogue): string | undefined {
+  const nameOf = (field: Field): string => `.${field.get("Name").text ?? ""}`.toLowerCase().replace(/\.$/, "");
+  const record = catalogue
+    .ofType("route53::recordset")
+    .find(({ properties }) => nameOf(properties).endsWith(`.${cluster}`) && properties.get("HostedZoneId").exists);
+  const [zone] = catalogue
+    .ofType("route53::hostedzone")
+    .filter(({ properties }) => `.${cluster}`.endsWith(nameOf(properties)))
+    .sort((a, b) => nameOf(b.properties).length - nameOf(a.properties).length);
+  return record?.properties.get("HostedZoneId").text ?? zone?.id;
+}

@@ -1,0 +1,140 @@
+import { parse } from "node:path";
+import type { Import } from "../../model.ts";
+import { isUnknown, replaceUnknown, symbol } from "../../unknown.ts";
+import { matchesWildcard } from "../../wildcard.ts";
+import type { Field } from "../field.ts";
+import { Evaluator, localSymbol } from "./intrinsics.ts";
+
+export interface Resource {
+  /** What `Ref` gives. */
+  readonly id: string;
+  readonly name: string;
+  /** In lower case, without `aws::`. */
+  readonly type: string;
+  readonly whole: Field;
+  readonly properties: Field;
+  /** False when it has a condition that could not be evaluated. */
+  readonly certain: boolean;
+}
+
+interface Export {
+  readonly stack: Stack;
+  readonly name: string;
+  readonly value: unknown;
+}
+
+/** One template, among the others that it may import from. */
+export class Stack {
+  readonly template: Field;
+  readonly imports: Import[] = [];
+  readonly #all: readonly Stack[];
+  readonly #evaluator: Evaluator;
+  readonly #imported = new Map<string, unknown>();
+  #exports: Export[] | undefined;
+  /** The part being evaluated. */
+  #reading: Field;
+
+  constructor(template: Field, all: readonly Stack[], parameters: ReadonlyMap<string, string>) {
+    this.template = this.#reading = template;
+    this.#all = all;
+    this.#evaluator = new Evaluator(template, { parameters, importValue: (name) => this.#import(name) });
+  }
+
+  /** Those that may be created, with their functions evaluated. */
+  evaluateResources(): Resource[] {
+    // An import counts wherever it is.
+    for (const output of this.#present("Outputs")) this.#evaluate(output.whole.get("Value"));
+    return this.#present("Resources").map(({ name, whole, certain }) => {
+      this.#evaluate(whole.get("Metadata"));
+      return {
+        id: localSymbol(name, whole.file),
+        name,
+        type: (whole.get("Type").text ?? "").toLowerCase().replace(/^aws::/, ""),
+        whole,
+        properties: this.#evaluate(whole.get("Properties")),
+        certain,
+      };
+    });
+  }
+
+  get exports(): readonly Export[] {
+    if (this.#exports) return this.#exports;
+    // A name may itself hold an import, which comes back here.
+    this.#exports = [];
+    return (this.#exports = this.#present("Outputs").flatMap(({ whole }) => {
+      const name = this.#evaluate(whole.get("Export", "Name")).text;
+      return name === undefined ? [] : [{ stack: this, name, value: whole.get("Value").raw }];
+    }));
+  }
+
+  #present(section: string): { name: string; whole: Field; certain: boolean }[] {
+    return this.template
+      .get(section)
+      .entries()
+      .filter(([name]) => !name.startsWith("Fn::"))
+      .flatMap(([name, whole]) => {
+        const condition = whole.get("Condition").text;
+        const exists = condition === undefined ? "yes" : this.#evaluator.condition(condition);
+        return exists === "no" ? [] : [{ name, whole, certain: exists === "yes" }];
+      });
+  }
+
+  #evaluate(field: Field): Field {
+    const outer = this.#reading;
+    this.#reading = field;
+    const evaluated = field.holding(this.#evaluator.evaluate(field.raw));
+    this.#reading = outer;
+    return evaluated;
+  }
+
+  #import(name: string): unknown {
+    if (this.#imported.has(name)) return this.#imported.get(name);
+    this.#imported.set(name, symbol(`the import ${name}`));
+    const sources = this.#exportsNamed(name);
+    this.imports.push({
+      at: this.#reading.at,
+      name,
+      from: [...new Set(sources.map(({ stack }) => stack.template.file))],
+    });
+    const [source] = sources;
+    if (source && sources.length === 1) this.#imported.set(name, source.stack.#evaluator.evaluate(source.value));
+    return this.#imported.get(name);
+  }
+
+  /** Names mostly hold a stack's name, which no template states. So failing an exact match, it goes by the rest. */
+  #exportsNamed(name: string): Export[] {
+    const offered = this.#all.flatMap((stack) => stack.exports);
+    const exact = offered.filter(({ name: theirs, stack: { template } }) => {
+      const stackName = localSymbol("AWS::StackName", template.file);
+      return theirs === name || theirs.replaceAll(stackName, parse(template.file).name) === name;
+    });
+    if (exact.length > 0) return exact;
+    const fits = (pattern: string, text: string): boolean =>
+      isUnknown(pattern) && replaceUnknown(pattern, "") !== "" && matchesWildcard(replaceUnknown(pattern, "*"), text);
+    return offered.filter(({ stack, name: theirs }) => stack !== this && (fits(name, theirs) || fits(theirs, name)));
+  }
+}
+
+/** The resources of all the given stacks. */
+export class Catalogue {
+  readonly all: readonly Resource[];
+  readonly #byId: Map<string, Resource>;
+
+  constructor(resources: readonly Resource[]) {
+    this.all = resources;
+    this.#byId = new Map(resources.map((resource) => [resource.id, resource]));
+  }
+
+  ofType(...types: string[]): Resource[] {
+    return this.all.filter(({ type }) => types.includes(type));
+  }
+
+  /** What `reference` names: by `Ref`, or by the name in `nameProperty` or an ARN that ends in it. */
+  named(reference: string | undefined, type: string, nameProperty?: string): Resource | undefined {
+    if (reference === undefined) return undefined;
+    const resource = this.#byId.get(reference);
+    if (resource || !nameProperty) return resource?.type === type ? resource : undefined;
+    const name = reference.replace(/^arn:.*\//, "");
+    return this.ofType(type).find(({ properties }) => properties.get(nameProperty).raw === name);
+  }
+}

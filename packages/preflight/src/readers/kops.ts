@@ -1,0 +1,178 @@
+import { PROTOKUBE_ACTIONS } from "@nodeboot/kops";
+import { error, notChecked } from "../findings.ts";
+import type { Group, KeeperRole, Model, Volume } from "../model.ts";
+import { parseDocuments } from "./documents.ts";
+import { type Field, Unreadable } from "./field.ts";
+import { allowEverywhere, readStatements } from "./policy.ts";
+
+const CLUSTER_LABEL = "kops.k8s.io/cluster";
+const ROLES = new Map<string, { role: Group["role"]; rootGib: string }>([
+  ["master", { role: "control-plane", rootGib: "64" }],
+  ["controlplane", { role: "control-plane", rootGib: "64" }],
+  ["apiserver", { role: "other", rootGib: "128" }],
+  ["node", { role: "worker", rootGib: "128" }],
+  ["bastion", { role: "other", rootGib: "32" }],
+]);
+const ETCD_GIB = "20";
+
+/** Takes v1alpha2's field names and v1alpha3's. */
+export function readKopsCluster(document: Field): Partial<Model> {
+  const [named, spec] = [document.get("metadata", "name"), document.get("spec")];
+  const name = named.text?.toLowerCase();
+  if (!name) throw named.fault("is required");
+  const networking = spec.get("networking");
+  const setting = (key: string): Field => spec.get(key).or(networking.get(key));
+
+  const dns = setting("topology").get("dns");
+  const withoutDns = (typeof dns.raw === "object" ? dns.get("type") : dns).is("none");
+  const gossips = !withoutDns && /\.k8s\.local\.?$/.test(name);
+  const provider = spec.get("cloudProvider");
+  const cloud = typeof provider.raw === "object" ? provider.entries()[0]?.[0] : provider.text;
+  if (cloud && cloud.toLowerCase() !== "aws") return { refused: [{ at: provider.at, what: `the cloud ${cloud}` }] };
+
+  const balancer = spec.get("api", "loadBalancer");
+  const calico = networking.entries().some(([key]) => key.toLowerCase() === "calico");
+  const zone = spec.get("dnsZone").text;
+  const [region] = setting("subnets")
+    .items()
+    .map((subnet) => subnet.get("zone").value);
+  const members = spec
+    .get("etcdClusters")
+    .items()
+    .flatMap((etcd) => etcd.get("etcdMembers").items());
+  return {
+    clusters: [
+      {
+        name,
+        zoneId: zone?.includes(".") ? undefined : zone,
+        withoutRecord: withoutDns || gossips,
+        calico: calico
+          ? {
+              mode: networking.get("calico", "encapsulationMode").value,
+              ipv6Only: Boolean(setting("nonMasqueradeCIDR").text?.includes(":")),
+            }
+          : undefined,
+        apiTargetGroups: balancer.get("class").is("network") ? balancer.get("additionalSecurityGroups").texts() : [],
+      },
+    ],
+    refused: gossips ? [{ at: named.at, what: "gossip DNS, which a name in .k8s.local turns on" }] : [],
+    keeperRoles: [controlPlaneRole(spec, name)],
+    roleNames: ["masters", "nodes"].map((prefix) => ({
+      name: { at: named.at, text: `${prefix}.${name}` },
+      shortenedByKops: true,
+    })),
+    regions: region ? [{ region, cluster: name, arns: spec.find(/^arn:/) }] : [],
+    volumes: members.map((member) => {
+      const text = (key: string): string | undefined => member.get(`volume${key}`).text;
+      const given = { type: text("Type"), size: text("Size"), iops: text("Iops"), throughput: text("Throughput") };
+      return raisedToLeast({ at: member.at, ...given, size: given.size ?? ETCD_GIB });
+    }),
+  };
+}
+
+/** kOps grants the role all that protokube needs, so only what the spec adds can take anything away. */
+function controlPlaneRole(spec: Field, cluster: string): KeeperRole {
+  const ofRole = (key: string): Field => spec.get(key, "master").or(spec.get(key, "control-plane"));
+  const added = ofRole("additionalPolicies");
+  let statements: unknown;
+  try {
+    [statements] = parseDocuments(added.text ?? "");
+  } catch (cause) {
+    throw cause instanceof Unreadable ? added.fault(`must hold a JSON list of statements: ${cause.message}`) : cause;
+  }
+  const granted = PROTOKUBE_ACTIONS.map(({ action }) => action);
+  return {
+    at: added.exists ? added.at : spec.at,
+    name: `masters.${cluster}`,
+    cluster,
+    statements: [allowEverywhere(granted, spec), ...readStatements(added.holding(statements))],
+    unseen: ofRole("externalPolicies").texts(),
+    unseenBoundary: spec.get("iam", "permissionsBoundary").text,
+  };
+}
+
+export function readInstanceGroup(document: Field): Partial<Model> {
+  const spec = document.get("spec");
+  const name = document.get("metadata", "name").text ?? "the instance group";
+  const label = document.get("metadata", "labels", CLUSTER_LABEL);
+  const { role, rootGib } = ROLES.get(spec.get("role").text?.toLowerCase().replace("-", "") ?? "") ?? {};
+  const [options, profile] = [spec.get("instanceMetadata"), spec.get("iam", "profile")];
+  const option = (key: string, byKops: string): { at: Group["at"]; text: string } => ({
+    at: options.get(key).at,
+    text: options.get(key).text ?? byKops,
+  });
+  const root = (key: string): string | undefined => spec.get(`rootVolume${key}`).or(spec.get("rootVolume", key)).text;
+  const override = spec.get("securityGroupOverride");
+  const untagged = { consequence: "kOps refuses the instance group" };
+
+  return {
+    groups: [
+      {
+        at: document.at,
+        name,
+        cluster: label.text?.toLowerCase(),
+        tool: "kops",
+        role: role ?? "other",
+        metadata: {
+          endpoint: { at: options.at, text: undefined },
+          tokens: option("httpTokens", "required"),
+          hopLimit: option("httpPutResponseHopLimit", "1"),
+          ipv6: { at: options.at, text: undefined },
+          instanceTags: { at: options.at, text: undefined },
+        },
+        securityGroups: [...override.items(), ...spec.get("additionalSecurityGroups").items()].map(
+          ({ value }) => value,
+        ),
+        ownsFirewall: false,
+        subnets: [],
+        apiPort: 443,
+      },
+    ],
+    volumes: [
+      raisedToLeast({
+        at: spec.get("rootVolume").or(spec.get("rootVolumeIops")).or(spec.get("rootVolumeSize")).at,
+        type: root("Type"),
+        size: Number(root("Size")) === 0 ? rootGib : (root("Size") ?? rootGib),
+        iops: root("Iops"),
+        throughput: root("Throughput"),
+      }),
+      ...spec.get("volumes").items().map(additionalVolume),
+    ],
+    userData: spec
+      .get("additionalUserData")
+      .items()
+      .map((part) => ({ at: part.get("content").at, parts: part.get("content").texts(), boot: undefined })),
+    findings: [
+      !label.text &&
+        error("TAG_MISSING", label.at, `${name} names no cluster`, {
+          ...untagged,
+          fix: `add the label ${CLUSTER_LABEL}`,
+        }),
+      !role &&
+        error("TAG_MISSING", spec.get("role").at, `${name} has no role that kOps knows`, {
+          ...untagged,
+          fix: "set role to Master, Node, APIServer or Bastion",
+        }),
+      role === "control-plane" &&
+        profile.exists &&
+        notChecked("IAM_ACTION_MISSING", profile.at, "kOps does not write this profile's policy; give it with --role"),
+      role !== "other" &&
+        override.exists &&
+        notChecked("PORT_BLOCKED", override.at, `the rules of ${override.text} are not in these files`),
+    ].filter((finding) => finding !== false),
+  };
+}
+
+/** kOps raises too low a figure of a root or etcd volume to the least that EC2 takes. */
+function raisedToLeast({ type = "gp3", iops, throughput, ...volume }: Volume): Volume {
+  const atLeast = (least: number, text = "0"): string => (Number(text) < least ? String(least) : text);
+  return type === "gp3"
+    ? { ...volume, type, iops: atLeast(3000, iops), throughput: atLeast(125, throughput) }
+    : { ...volume, type, iops: atLeast(100, iops), throughput: undefined };
+}
+
+function additionalVolume(volume: Field): Volume {
+  const type = volume.get("type").text ?? "gp3";
+  const iops = volume.get("iops").text ?? (type === "gp3" ? undefined : "100");
+  return { at: volume.at, type, size: volume.get("size").text, iops, throughput: volume.get("throughput").text };
+}

@@ -1,0 +1,107 @@
+import { type NeededAction, PROTOKUBE_ACTIONS, statementFor } from "@nodeboot/kops";
+import { error, type Finding, notChecked } from "../findings.ts";
+import type { KeeperRole, Model, Statement } from "../model.ts";
+import { all, type Answer, any, isUnknown, not } from "../unknown.ts";
+import { anyApplies, applies, type Request } from "./policy-evaluation.ts";
+import { partitionIn } from "./regions.ts";
+
+/** Stands for every zone that no statement names. */
+const OTHER_ZONE = "Z0OTHERZONE";
+const ZONES_TRIED = 100;
+
+interface Verdict {
+  readonly needed: NeededAction;
+  readonly allowed: Answer;
+  readonly deniedBy: Statement | undefined;
+}
+
+/** `givenZone` is the id that protokube is told, which spares it the search. */
+export function checkIam(model: Model, givenZone: string | undefined): Finding[] {
+  const actions = PROTOKUBE_ACTIONS.filter(({ onlyToFindZone }) => !(givenZone && onlyToFindZone));
+  const names = new Set(model.clusters.flatMap(({ name }) => name ?? []));
+  return model.keeperRoles.flatMap((role) => {
+    const cluster = role.cluster ?? (names.size === 1 ? [...names][0] : undefined);
+    const facts = model.clusters.filter(({ name }) => name !== undefined && name === cluster);
+    if (facts.some(({ withoutRecord }) => withoutRecord)) return [];
+    const zone = (givenZone ?? facts.find(({ zoneId }) => zoneId)?.zoneId)?.replace(/^\/?hostedzone\//, "");
+    return checkRole(role, actions, zone, partitionIn(model, cluster) ?? partitionOfArns(role));
+  });
+}
+
+function checkRole(
+  role: KeeperRole,
+  actions: readonly NeededAction[],
+  zone: string | undefined,
+  partition: string,
+): Finding[] {
+  const judge = (zoneId: string): Verdict[] => actions.map((needed) => verdictOn(role, needed, partition, zoneId));
+  const refusals = (verdicts: Verdict[]): number => verdicts.filter(({ allowed }) => allowed === "no").length;
+  const onOwnZone = zone === undefined ? undefined : judge(zone);
+  const zoneIsSettled = onOwnZone && (!isUnknown(zone) || refusals(onOwnZone) === 0);
+  // With the zone unknown, only what fails on every zone is an error, and only what works on every zone has passed.
+  const trials = zoneIsSettled ? [onOwnZone] : [OTHER_ZONE, ...zonesNamedBy(role)].map(judge);
+  const [best = []] = trials.toSorted((a, b) => refusals(a) - refusals(b));
+  const findings = best
+    .filter(({ allowed }) => allowed === "no")
+    .map((verdict) => refused(role, verdict, partition, zoneIsSettled ? zone : undefined));
+
+  const skip = (message: string): number => findings.push(notChecked("IAM_ACTION_MISSING", role.at, message));
+  const doubtful = best.flatMap(({ allowed, needed }) => (allowed === "maybe" ? needed.action : []));
+  const unseen = [...role.unseen, ...(role.unseenBoundary ? [role.unseenBoundary] : [])].join(", ");
+  if (doubtful.length > 0) {
+    const causes = `a condition, an unresolved value${unseen && ` or ${unseen}`}`;
+    skip(`whether ${role.name} may call ${doubtful.join(", ")} depends on ${causes}`);
+  } else if (unseen) skip(`${role.name} also has ${unseen}, which is in none of these files and may deny something`);
+  if (trials.some((trial) => trial.some(({ allowed }, index) => allowed !== best[index]?.allowed))) {
+    skip(`${role.name} may use only some hosted zones, and these files do not say which the cluster uses; give --zone`);
+  }
+  return findings;
+}
+
+function verdictOn(role: KeeperRole, needed: NeededAction, partition: string, zoneId: string): Verdict {
+  const [granted = "*"] = statementFor(needed, partition, zoneId).Resource;
+  const request: Request = {
+    action: needed.action,
+    resource: granted.replace("change/*", "change/C0CHANGE"),
+    partition,
+  };
+  const { statements, boundary, unseen } = role;
+  const everything = [...statements, ...(boundary ?? [])];
+  const allowed = all([
+    any([anyApplies(statements, "allow", request), unseen.length > 0 ? "maybe" : "no"]),
+    boundary ? anyApplies(boundary, "allow", request) : "yes",
+    not(anyApplies(everything, "deny", request)),
+  ]);
+  return { needed, allowed, deniedBy: everything.find((statement) => applies(statement, "deny", request) === "yes") };
+}
+
+function refused(
+  role: KeeperRole,
+  { needed, deniedBy }: Verdict,
+  partition: string,
+  zone: string | undefined,
+): Finding {
+  const what = `${needed.action}${needed.scope === "zone" && zone ? ` on the zone ${zone}` : ""}`;
+  if (deniedBy) {
+    return error("IAM_ACTION_MISSING", deniedBy.at, `this statement denies ${role.name} ${what}`, {
+      fix: "take the action out of this Deny, since no Allow overrides it",
+    });
+  }
+  const where = role.boundary ? "its policy and its permissions boundary" : "its policy";
+  return error("IAM_ACTION_MISSING", role.at, `${role.name} is not allowed ${what}`, {
+    fix: `add to ${where} ${JSON.stringify(statementFor(needed, partition, zone))}`,
+  });
+}
+
+function resourcesOf({ statements, boundary = [] }: KeeperRole): string[] {
+  return [...statements, ...boundary].flatMap(({ resources }) => resources);
+}
+
+function zonesNamedBy(role: KeeperRole): string[] {
+  const ids = resourcesOf(role).flatMap((arn) => /:hostedzone\/(.+)/.exec(arn)?.[1]?.replace(/[*?]/g, "0") ?? []);
+  return [...new Set(ids)].slice(0, ZONES_TRIED);
+}
+
+function partitionOfArns(role: KeeperRole): string {
+  return resourcesOf(role).flatMap((arn) => /^arn:(aws[a-z-]*):route53:/.exec(arn)?.[1] ?? [])[0] ?? "aws";
+}

@@ -1,0 +1,111 @@
+import {
+  CLUSTER_NAME_TAG,
+  CLUSTER_TAG_PREFIX,
+  clustersOf,
+  INSTANCE_GROUP_TAG,
+  isControlPlane,
+  ROLE_TAG_PREFIX,
+} from "@nodeboot/kops";
+import { error, type Finding, notChecked, warning } from "../findings.ts";
+import type { Group, Model, Value } from "../model.ts";
+import { isUnknown } from "../unknown.ts";
+
+const SWITCH = ["enabled", "disabled"];
+const HOST_NAME_TYPES = ["ip-name", "resource-name"];
+
+export function checkMetadata({ groups }: Model): Finding[] {
+  return groups.flatMap(({ name, role, metadata }) => {
+    if (!metadata) return [];
+    const { endpoint, tokens, hopLimit, ipv6, instanceTags } = metadata;
+    const check = ({ at, text }: Value, expected: string, isValid: (text: string) => boolean): Finding[] => {
+      if (text === undefined || isValid(text)) return [];
+      if (isUnknown(text)) return [notChecked("METADATA_INVALID", at, `this option is ${text}`)];
+      return [error("METADATA_INVALID", at, `this option of ${name} is "${text}"`, { fix: `set it to ${expected}` })];
+    };
+    const oneOf = (value: Value, choices: string[]): Finding[] =>
+      check(value, choices.join(" or "), (text) => choices.includes(text));
+    const findings = [
+      ...[endpoint, ipv6, instanceTags].flatMap((value) => oneOf(value, SWITCH)),
+      ...oneOf(tokens, ["required", "optional"]),
+      ...check(
+        hopLimit,
+        "a hop limit from 1 to 64",
+        (text) => /^\d+$/.test(text) && Number(text) >= 1 && Number(text) <= 64,
+      ),
+    ];
+    if (role === "other") return findings;
+    if (endpoint.text === "disabled")
+      findings.push(error("METADATA_DISABLED", endpoint.at, `${name} has the metadata service turned off`));
+    else if (tokens.text === "optional")
+      findings.push(warning("IMDSV1_ENABLED", tokens.at, `${name} leaves IMDSv1 on`));
+    else if (tokens.text === undefined)
+      findings.push(
+        warning("IMDSV1_ENABLED", tokens.at, `${name} leaves IMDSv1 on, unless its image or the account turns it off`),
+      );
+    return findings;
+  });
+}
+
+export function checkTags({ groups }: Model): Finding[] {
+  return groups.flatMap((group) => {
+    const { name, role, tags, cluster } = group;
+    if (!tags || role === "other") return [];
+    if (!role && !cluster)
+      return [notChecked("TAG_MISSING", tags.at, `neither its tags nor its name say that ${name} holds nodes`)];
+    const inDoubt = [...tags.values.keys()].some((key) => isUnknown(key) && !key.startsWith(CLUSTER_TAG_PREFIX));
+    return missingTags(group, tags.values).map(([tag, consequence]) =>
+      inDoubt
+        ? notChecked("TAG_MISSING", tags.at, `${name} may lack ${tag}; some of its tags are not resolved`)
+        : error("TAG_MISSING", tags.at, `${name} does not give its instances ${tag}`, {
+            consequence,
+            fix: "add it to the group's Tags with PropagateAtLaunch, or to the template's instance tags",
+          }),
+    );
+  });
+}
+
+function missingTags({ role, tool }: Group, tags: ReadonlyMap<string, string>): [tag: string, consequence: string][] {
+  const missing: [string, string][] = [];
+  if (clustersOf(tags).length === 0) {
+    missing.push([
+      `the cluster tag (${CLUSTER_NAME_TAG} or ${CLUSTER_TAG_PREFIX}NAME)`,
+      "neither protokube nor the cloud controller can tell the instance's cluster",
+    ]);
+  }
+  if (tool !== "kops") return missing;
+  if (role === "control-plane" && !isControlPlane(tags)) {
+    missing.push([
+      `the role tag (${ROLE_TAG_PREFIX}control-plane)`,
+      "protokube does not count it as control plane, so its peers remove its address",
+    ]);
+  } else if (role !== "control-plane" && !tags.has(`${ROLE_TAG_PREFIX}node`)) {
+    missing.push([
+      `the role tag (${ROLE_TAG_PREFIX}${role ? "node" : "ROLE"})`,
+      "kOps's tools do not see the instance as a node of that role",
+    ]);
+  }
+  if (!tags.get(INSTANCE_GROUP_TAG)) {
+    missing.push([
+      `the instance group tag (${INSTANCE_GROUP_TAG})`,
+      "kops-controller cannot tell which config and labels are the node's",
+    ]);
+  }
+  return missing;
+}
+
+export function checkHostNames({ hostNames }: Model): Finding[] {
+  return hostNames.flatMap(({ type: { at, text }, subnets }) => {
+    if (text === undefined || text === "resource-name") return [];
+    if (isUnknown(text)) return [notChecked("HOSTNAME_TYPE_INVALID", at, `the host name type is ${text}`)];
+    if (!HOST_NAME_TYPES.includes(text)) {
+      const advice = { consequence: "EC2 refuses it", fix: `set it to ${HOST_NAME_TYPES.join(" or ")}` };
+      return [error("HOSTNAME_TYPE_INVALID", at, `the host name type is "${text}"`, advice)];
+    }
+    if (subnets.some(({ ipv6Only }) => ipv6Only === "yes"))
+      return [error("HOSTNAME_TYPE_INVALID", at, "the host name type is ip-name, and a subnet is IPv6-only")];
+    const inDoubt = subnets.some(({ ipv6Only }) => ipv6Only === "maybe");
+    return inDoubt
+      ? [notChecked("HOSTNAME_TYPE_INVALID", at, "ip-name needs IPv4, and not every subnet is in these files")]
+      : [];
+  });
+}

@@ -1,0 +1,47 @@
+import { judgeNodeLabel } from "@nodeboot/kops";
+import { error, type Finding, notChecked } from "../findings.ts";
+import type { Model, Place } from "../model.ts";
+import { replaceUnknown } from "../unknown.ts";
+
+/** The flag, or kubeadm's key for it, and one shell word. A quote that opened before the flag ends the word. */
+const FLAG =
+  /(?:--node-labels(?:=|[ \t]+)|\bnode-labels["']?:[ \t]+)((?:"[^"\s]*"|'[^'\s]*'|\\"[^"\s]*\\"|[^\s"'\\;&|)]|\)(?=,))+)/g;
+const SUBSTITUTION = /\$\([^()\n]*\)|\$\{[^{}\n]*\}|\$\w+|`[^`\n]*`|\{\{[^{}\n]*\}\}/g;
+const ENCODED_FILE = /^[ \t-]*encoding:[ \t]*["']?(b64|base64|gz)/m;
+const OPEN = "\0";
+
+export function checkLabels({ userData }: Model): Finding[] {
+  return userData.flatMap(({ at, parts }) =>
+    parts.flatMap((part) => {
+      const commands = replaceUnknown(part, OPEN)
+        .replace(/\r\n?/g, "\n")
+        .replace(/^[ \t]*#.*/gm, "")
+        .replaceAll("\\\n", "")
+        // The flag can be inside a substitution too.
+        .replace(SUBSTITUTION, (text) => (text.includes("node-labels") ? text : OPEN));
+      const labels = [...commands.matchAll(FLAG)].flatMap(([, word = ""]) => word.replace(/["'\\]/g, "").split(","));
+      return [
+        ...labels.filter(Boolean).flatMap((label) => checkLabel(label, at)),
+        ...(ENCODED_FILE.test(part)
+          ? [notChecked("NODE_LABEL_REFUSED", at, "the encoded files in this user data are not searched")]
+          : []),
+      ];
+    }),
+  );
+}
+
+function checkLabel(label: string, at: Place): Finding[] {
+  const [key = "", ...rest] = label.split("=");
+  const [value, shown] = [rest.join("="), label.replaceAll(OPEN, "$...")];
+  const isOpen = (text: string): boolean => text.includes(OPEN) || text.includes("$");
+  const verdict = isOpen(key) ? undefined : judgeNodeLabel(key, isOpen(value) ? "" : value);
+  if (verdict?.status === "restricted") {
+    const fix = verdict.permittedSpelling && `write ${verdict.permittedSpelling} instead`;
+    return [error("NODE_LABEL_REFUSED", at, `kubelet may not set ${key} through --node-labels`, { fix })];
+  }
+  if (verdict?.status === "invalid") {
+    const fix = "keep its name and its value to 63 letters, digits, dots, dashes and underscores";
+    return [error("NODE_LABEL_REFUSED", at, `${shown} in --node-labels is not a valid label`, { fix })];
+  }
+  return isOpen(label) ? [notChecked("NODE_LABEL_REFUSED", at, `${shown} in --node-labels is known only at boot`)] : [];
+}
