@@ -17,8 +17,8 @@ export interface UserData {
   readonly obstacles: readonly string[];
 }
 
-const PLAIN_CONFIG = /^cat > conf\/kube_env\.yaml << '(\w+)'\n([^]*?)^\1$/m;
-const PACKED_CONFIG = /^echo "([\w+/=]+)" \| base64 -d \| gzip -d > conf\/kube_env\.yaml$/m;
+const PLAIN_CONFIG = /^cat > conf\/kube_env\.yaml << '(\w+)' *\n([^]*?)^\1 *$/m;
+const PACKED_CONFIG = /^echo "([\w+/=]+)" \| base64 -d \| gzip -d > conf\/kube_env\.yaml *$/m;
 const FUNCTION = /^(function )?[\w-]+\(\) \{\n[^]*?^\}$/gm;
 /** Every command that kOps's script runs outside its functions, unless the cluster has a proxy or a custom state store. */
 const STOCK_LINE = new RegExp(

@@ -109,7 +109,8 @@ export interface Import {
 export interface UserData {
   readonly at: Place;
   readonly parts: readonly string[];
-  readonly boot: Parsed<BootConfig> | undefined;
+  /** `unread` when it has one that could not be taken out of the script. */
+  readonly boot: Parsed<BootConfig> | "unread" | undefined;
 }
 
 export interface ServedConfig {

@@ -5,7 +5,7 @@ import { Unreadable } from "./field.ts";
 /** YAML or JSON, as plain data. Empty documents are left out. */
 export function parseDocuments(text: string): unknown[] {
   const parsed = readYamlDocuments(text, expandShortTags);
-  if (!parsed.ok) throw new Unreadable(`it ${parsed.problems[0]?.message}`);
+  if (!parsed.ok) throw new Unreadable(`it ${parsed.problems[0]?.message.replace("valid YAML", "valid YAML or JSON")}`);
   return parsed.value.filter((document) => document !== null);
 }
 

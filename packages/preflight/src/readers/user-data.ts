@@ -1,6 +1,7 @@
 import { DaemonError } from "@nodeboot/daemon";
 import { parseBootConfig, parseUserData } from "@nodeboot/kops";
 import type { Place, UserData } from "../model.ts";
+import { isUnknown } from "../unknown.ts";
 import { Unreadable } from "./field.ts";
 
 const FIRST_LINE = /^\s*(#!|#cloud-(config|boothook)|#include|content-type:|mime-version:)/i;
@@ -22,7 +23,9 @@ export function fromBase64(text: string): Buffer | undefined {
 export async function readUserData(bytes: Uint8Array, at: Place): Promise<UserData> {
   try {
     const { parts, bootConfig } = await parseUserData(bytes);
-    return { at, parts, boot: bootConfig === undefined ? undefined : parseBootConfig(bootConfig) };
+    if (bootConfig !== undefined)
+      return { at, parts, boot: isUnknown(bootConfig) ? "unread" : parseBootConfig(bootConfig) };
+    return { at, parts, boot: parts.some((part) => part.includes("kube_env.yaml")) ? "unread" : undefined };
   } catch (error) {
     throw error instanceof DaemonError
       ? new Unreadable([at.path, error.message].filter(Boolean).join(": "), at.file)

@@ -16,7 +16,7 @@ interface Boot {
 }
 
 function bootsIn({ userData }: Model): Boot[] {
-  return userData.flatMap(({ at, boot }) => (boot?.ok ? { at, boot: boot.value } : []));
+  return userData.flatMap(({ at, boot }) => (boot !== "unread" && boot?.ok ? { at, boot: boot.value } : []));
 }
 
 export function checkHashes(model: Model): Finding[] {
@@ -51,7 +51,11 @@ export function checkRefusals(model: Model): Finding[] {
   const refusal = (at: Place, what: string): Finding => error("CONFIG_REFUSED", at, `nodeup does not support ${what}`);
   return [
     ...model.refused.map(({ at, what }) => refusal(at, what)),
-    ...model.userData.flatMap(({ at, boot }) => (boot ? problemsOf(boot, at, "in its boot config, ") : [])),
+    ...model.userData.flatMap(({ at, boot }) => {
+      if (boot === "unread")
+        return notChecked("CONFIG_REFUSED", at, "its boot config is not resolved, or not written as kOps writes it");
+      return boot ? problemsOf(boot, at, "in its boot config, ") : [];
+    }),
     ...bootsIn(model).flatMap(({ at, boot }) => bootRefusals(boot).map((what) => refusal(at, what))),
     ...model.configs.flatMap(({ at, config }) => {
       const findings = problemsOf(config, at, "");

@@ -3,7 +3,7 @@ import { error, type Finding, notChecked } from "../findings.ts";
 import type { KeeperRole, Model, Statement } from "../model.ts";
 import { all, type Answer, any, isUnknown, not } from "../unknown.ts";
 import { anyApplies, applies, type Request } from "./policy-evaluation.ts";
-import { partitionIn } from "./regions.ts";
+import { partitionIn, REAL_PARTITION } from "./regions.ts";
 
 /** Stands for every zone that no statement names. */
 const OTHER_ZONE = "Z0OTHERZONE";
@@ -24,7 +24,14 @@ export function checkIam(model: Model, givenZone: string | undefined): Finding[]
     const facts = model.clusters.filter(({ name }) => name !== undefined && name === cluster);
     if (facts.some(({ withoutRecord }) => withoutRecord)) return [];
     const zone = (givenZone ?? facts.find(({ zoneId }) => zoneId)?.zoneId)?.replace(/^\/?hostedzone\//, "");
-    return checkRole(role, actions, zone, partitionIn(model, cluster) ?? partitionOfArns(role));
+    // An emulator's partition, or one newer than we know, cannot be told from the region.
+    const written = partitionOfArns(role);
+    return checkRole(
+      role,
+      actions,
+      zone,
+      REAL_PARTITION.test(written) ? (partitionIn(model, cluster) ?? written) : written,
+    );
   });
 }
 

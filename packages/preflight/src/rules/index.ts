@@ -33,5 +33,6 @@ const ORDER: readonly Finding["severity"][] = ["error", "warning", "not checked"
 export function check(model: Model, zoneId: string | undefined): Finding[] {
   const findings = [...RULES.flatMap((rule) => rule(model, zoneId)), ...model.findings];
   const distinct = new Map(findings.map((finding) => [JSON.stringify(finding), finding]));
-  return [...distinct.values()].sort((a, b) => ORDER.indexOf(a.severity) - ORDER.indexOf(b.severity));
+  const rank = ({ severity, file, path }: Finding): string => `${ORDER.indexOf(severity)} ${file} ${path}`;
+  return [...distinct.values()].sort((a, b) => rank(a).localeCompare(rank(b), "en"));
 }

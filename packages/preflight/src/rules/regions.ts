@@ -3,7 +3,7 @@ import { error, type Finding, notChecked, warning } from "../findings.ts";
 import type { Model, Region } from "../model.ts";
 
 const REGION = /^[a-z]+(-[a-z]+)+-\d+/;
-const REAL_PARTITION = /^aws(-cn|-us-gov|-iso(-[a-z])?|-eusc)?$/;
+export const REAL_PARTITION = /^aws(-cn|-us-gov|-iso(-[a-z])?|-eusc)?$/;
 
 /** It may be given as an availability zone. */
 function regionName({ region }: Region): string | undefined {

@@ -93,10 +93,6 @@ async function userDataOf({ at, text }: Field, { role }: Group): Promise<Partial
     return { findings: [notChecked("NODE_LABEL_REFUSED", at, `this user data cannot be read: ${why}`)] };
   }
   const userData = await readUserData(bytes, at);
-  if (userData.parts.some(isUnknown) && userData.boot?.ok === false) {
-    const finding = notChecked("CONFIG_REFUSED", at, "the boot config in this user data is not resolved");
-    return { userData: [{ ...userData, boot: undefined }], findings: [finding] };
-  }
   // The control plane keeps kOps's own nodeup.
   return { userData: [role === "control-plane" ? { ...userData, boot: undefined } : userData] };
 }

@@ -1,0 +1,61 @@
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { fileURLToPath } from "node:url";
+import { parse, parseAllDocuments, stringify } from "yaml";
+import { Run } from "../../../packages/sandbox/src/cluster/run.ts";
+
+const executable = fileURLToPath(new URL("../../../dist/preflight", import.meta.url));
+
+export const fixture = (name: string) => readFileSync(new URL(`fixtures/${name}`, import.meta.url), "utf8");
+
+/** Runs the built program on these files. Anything but text or bytes is written as JSON. */
+export async function run(files: Record<string, unknown>, ...flags: string[]) {
+  const cwd = mkdtempSync(`${tmpdir()}/preflight-`);
+  for (const [name, content] of Object.entries(files)) {
+    writeFileSync(
+      `${cwd}/${name}`,
+      typeof content === "string" || Buffer.isBuffer(content) ? content : JSON.stringify(content),
+    );
+  }
+  const args = [...flags, ...Object.keys(files)];
+  return new Run({ executable, args, env: { PATH: "/usr/bin:/bin" }, cwd, notifyFile: "" }).exited.finally(() =>
+    rmSync(cwd, { recursive: true }),
+  );
+}
+
+/** Asserts every finding: each pattern must match one `severity CODE file: path: message => fix`, and none may be left. */
+export async function finds(t, name: string, files, expected: RegExp[], ...flags: string[]) {
+  const { status, stdout, stderr } = await run(files, "--output=json", ...flags);
+  const lines = JSON.parse(stdout || '{"findings":[]}').findings.map(
+    ({ severity, code, file, path, message, fix }) => `${severity} ${code} ${file}: ${path}: ${message} => ${fix}`,
+  );
+  const left = [...lines];
+  const missing = expected.filter((pattern) => {
+    const index = left.findIndex((line) => pattern.test(line));
+    return index < 0 || !left.splice(index, 1);
+  });
+  const wanted = lines.some((line) => line.startsWith("error")) ? 1 : 0;
+  t.strictSame({ missing, left, status, stderr }, { missing: [], left: [], status: wanted, stderr: "" }, name);
+}
+
+/** A sound template, after an edit of its resources' properties by name. */
+export function template(edit: (properties, whole) => unknown = () => {}) {
+  const whole = parse(fixture("cluster.cloudformation.yaml"));
+  edit(Object.fromEntries(Object.entries(whole.Resources).map(([name, { Properties }]) => [name, Properties])), whole);
+  return whole;
+}
+
+/** Sound manifests, after an edit. */
+export function manifests(edit: (specs, documents) => unknown = () => {}) {
+  const documents = parseAllDocuments(fixture("cluster.kops.yaml")).map((document) => document.toJS());
+  const [cluster, master, nodes] = documents.map(({ spec }) => spec);
+  edit({ cluster, master, nodes }, documents);
+  return documents.map((document) => stringify(document)).join("---\n");
+}
+
+export const awsCluster = (spec = {}) => ({
+  apiVersion: "infrastructure.cluster.x-k8s.io/v1beta2",
+  kind: "AWSCluster",
+  metadata: { name: "capi" },
+  spec: { region: "eu-west-1", ...spec },
+});
