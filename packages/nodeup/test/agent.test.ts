@@ -6,7 +6,7 @@ import { runAgent } from "../src/agent/agent.ts";
 const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
 
 /** The agent on a fake clock, with scripted passes. */
-function start(t, nodeOf = (_clock) => ({})) {
+function start(t, nodeOf = () => ({})) {
   const [clock, log, stop] = [new FakeClock(), new RecordingLog(), new AbortController()];
   const calls = { converge: [], completeHook: [], findDrift: [], renew: [], alive: [], ready: [], status: [] };
   const node = (more?) => ({
