@@ -105,6 +105,11 @@ t.test("a template's role", async (t) => {
     },
     [lacks("DescribeInstances")],
   );
+  const rolesAlone = (p, { Resources }) => {
+    dropListing(p);
+    for (const name of ["Masters", "MasterTemplate", "Nodes", "NodeTemplate"]) delete Resources[name];
+  };
+  await check("a stack of roles alone", rolesAlone, [lacks("ListHostedZones")]);
   const byParameter = (p, whole) => {
     whole.Parameters = { Zone: { Type: "String" } };
     statements(p)[1].Resource = { "Fn::Sub": "arn:${AWS::Partition}:route53:::hostedzone/${Zone}" };

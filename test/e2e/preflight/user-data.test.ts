@@ -15,6 +15,8 @@ t.test("labels", async (t) => {
     "bootstrap.sh --kubelet-extra-args '--node-labels=kubernetes.io/lifecycle=spot --v=2'",
     'ARGS="--node-labels=\\"a=b,kubernetes.io/lifecycle=spot\\""',
     'kubelet --node-labels=a="b",\\\nkubernetes.io/lifecycle=$(cat /lifecycle | tr a b)',
+    'kubelet --node-labels="a=b, kubernetes.io/lifecycle=spot"',
+    'args: ["--node-labels", "kubernetes.io/lifecycle=spot", "--v=2"]',
     "    node-labels: kubernetes.io/lifecycle=spot",
   ]) {
     await check(line, [RESPELT]);

@@ -3,9 +3,11 @@ import { error, type Finding, notChecked } from "../findings.ts";
 import type { Model, Place } from "../model.ts";
 import { replaceUnknown } from "../unknown.ts";
 
-/** The flag, or kubeadm's key for it, and one shell word. A quote that opened before the flag ends the word. */
-const FLAG =
-  /(?:--node-labels(?:=|[ \t]+)|\bnode-labels["']?:[ \t]+)((?:"[^"\s]*"|'[^'\s]*'|\\"[^"\s]*\\"|[^\s"'\\;&|)]|\)(?=,))+)/g;
+/** As on a command line, in a list of arguments, or as kubeadm's key. */
+const FLAG = /--node-labels(?:=|[ \t]+|["'],[ \t]*)|\bnode-labels["']?:[ \t]+/;
+/** One shell word. A quote that opened before the flag ends it. */
+const WORD = /"[^"\n]*"(?![\w,-])|'[^'\n]*'(?![\w,-])|(?:"[^"\s]*"|'[^'\s]*'|\\"[^"\s]*\\"|[^\s"'\\;&|)\]])+/;
+const LABELS = new RegExp(`(?:${FLAG.source})(${WORD.source})`, "g");
 const SUBSTITUTION = /\$\([^()\n]*\)|\$\{[^{}\n]*\}|\$\w+|`[^`\n]*`|\{\{[^{}\n]*\}\}/g;
 const ENCODED_FILE = /^[ \t-]*encoding:[ \t]*["']?(b64|base64|gz)/m;
 const OPEN = "\0";
@@ -19,7 +21,7 @@ export function checkLabels({ userData }: Model): Finding[] {
         .replaceAll("\\\n", "")
         // The flag can be inside a substitution too.
         .replace(SUBSTITUTION, (text) => (text.includes("node-labels") ? text : OPEN));
-      const labels = [...commands.matchAll(FLAG)].flatMap(([, word = ""]) => word.replace(/["'\\]/g, "").split(","));
+      const labels = [...commands.matchAll(LABELS)].flatMap(([, word = ""]) => word.replace(/["'\\]/g, "").split(","));
       return [
         ...labels.filter(Boolean).flatMap((label) => checkLabel(label, at)),
         ...(ENCODED_FILE.test(part)
@@ -31,7 +33,7 @@ export function checkLabels({ userData }: Model): Finding[] {
 }
 
 function checkLabel(label: string, at: Place): Finding[] {
-  const [key = "", ...rest] = label.split("=");
+  const [key = "", ...rest] = label.split("=").map((half) => half.trim());
   const [value, shown] = [rest.join("="), label.replaceAll(OPEN, "$...")];
   const isOpen = (text: string): boolean => text.includes(OPEN) || text.includes("$");
   const verdict = isOpen(key) ? undefined : judgeNodeLabel(key, isOpen(value) ? "" : value);

@@ -6,7 +6,7 @@ import { fromBase64, readUserData } from "../user-data.ts";
 import { readGroup, subnetOf } from "./groups.ts";
 import { findLaunches, type Launch } from "./launches.ts";
 import { apiTargetGroups, readFirewall } from "./network.ts";
-import { readKeeperRole, zoneOf } from "./roles.ts";
+import { factsOf, readKeeperRole, rolesNamedByKops } from "./roles.ts";
 import { Catalogue, type Resource, Stack } from "./stacks.ts";
 
 /** Reads the templates together, since one may hold the security groups or the role of another's instances. */
@@ -27,9 +27,7 @@ export async function readTemplates(
       const group = readGroup(launch, catalogue, fromKubeAws.has(launch.owner.whole.file));
       const { cluster } = group;
       const facts = {
-        name: cluster,
-        zoneId: cluster && zoneOf(cluster, catalogue),
-        withoutRecord: cluster?.endsWith(".k8s.local"),
+        ...(cluster ? factsOf(cluster, catalogue) : { name: undefined }),
         apiTargetGroups: apiTargetGroups(launch.owner, group, firewalls.firewall, catalogue),
       };
       return mergeModels([{ groups: [group], clusters: [facts] }, ...(await readLaunch(launch, group, catalogue))]);
@@ -39,6 +37,7 @@ export async function readTemplates(
   return mergeModels([
     firewalls,
     ...launched,
+    ...(launched.some(({ keeperRoles }) => keeperRoles.length > 0) ? [] : rolesNamedByKops(catalogue)),
     ...catalogue.all.map(readAlone),
     ...stacks.map(({ template, imports }) => ({
       imports,

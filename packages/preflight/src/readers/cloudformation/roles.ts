@@ -1,5 +1,5 @@
 import { notChecked } from "../../findings.ts";
-import type { Group, Model, Statement } from "../../model.ts";
+import type { ClusterFacts, Group, KeeperRole, Model, Statement } from "../../model.ts";
 import { isUnknown } from "../../unknown.ts";
 import { type Field, isMap } from "../field.ts";
 import { allowEverywhere, readStatements } from "../policy.ts";
@@ -31,7 +31,23 @@ export function readKeeperRole({ name, cluster }: Group, data: Field, catalogue:
     const message = `the role of ${name} is in none of these files; give its policy with --role`;
     return { findings: [notChecked("IAM_ACTION_MISSING", given.at, message)] };
   }
+  return { keeperRoles: [withPolicies(role, cluster, catalogue)] };
+}
 
+/** For a stack that holds the roles apart from their instances, kOps's name tells the control plane's. */
+export function rolesNamedByKops(catalogue: Catalogue): Partial<Model>[] {
+  return catalogue.ofType("iam::role").flatMap((role) => {
+    const cluster = /^masters\.(.+)/.exec(role.properties.get("RoleName").text ?? "")?.[1];
+    if (!cluster) return [];
+    return { keeperRoles: [withPolicies(role, cluster, catalogue)], clusters: [factsOf(cluster, catalogue)] };
+  });
+}
+
+export function factsOf(cluster: string, catalogue: Catalogue): ClusterFacts {
+  return { name: cluster, zoneId: zoneOf(cluster, catalogue), withoutRecord: cluster.endsWith(".k8s.local") };
+}
+
+function withPolicies(role: Resource, cluster: string | undefined, catalogue: Catalogue): KeeperRole {
   const policies = catalogue.ofType("iam::policy", "iam::rolepolicy", MANAGED);
   const holdersOf = ({ properties }: Resource): string[] =>
     properties.get("Roles").or(properties.get("RoleName")).texts();
@@ -58,17 +74,13 @@ export function readKeeperRole({ name, cluster }: Group, data: Field, catalogue:
   const boundaryArn = role.properties.get("PermissionsBoundary").text;
   const boundary = catalogue.named(boundaryArn, MANAGED, "ManagedPolicyName");
   return {
-    keeperRoles: [
-      {
-        at: (attached[0] ?? role).whole.at,
-        name: role.properties.get("RoleName").text ?? role.name,
-        cluster,
-        statements,
-        boundary: boundary && statementsOf(boundary),
-        unseen,
-        unseenBoundary: boundary ? undefined : boundaryArn,
-      },
-    ],
+    at: (attached[0] ?? role).whole.at,
+    name: role.properties.get("RoleName").text ?? role.name,
+    cluster,
+    statements,
+    boundary: boundary && statementsOf(boundary),
+    unseen,
+    unseenBoundary: boundary ? undefined : boundaryArn,
   };
 }
 
@@ -78,7 +90,7 @@ function statementsOf({ properties, certain }: Resource): Statement[] {
 }
 
 /** The zone in which these stacks put the cluster's own names. */
-export function zoneOf(cluster: string, catalogue: Catalogue): string | undefined {
+function zoneOf(cluster: string, catalogue: Catalogue): string | undefined {
   const nameOf = (field: Field): string => `.${field.get("Name").text ?? ""}`.toLowerCase().replace(/\.$/, "");
   const record = catalogue
     .ofType("route53::recordset")

@@ -119,14 +119,18 @@ export class Stack {
 export class Catalogue {
   readonly all: readonly Resource[];
   readonly #byId: Map<string, Resource>;
+  readonly #byType = new Map<string, Resource[]>();
 
   constructor(resources: readonly Resource[]) {
     this.all = resources;
     this.#byId = new Map(resources.map((resource) => [resource.id, resource]));
+    for (const resource of resources) {
+      if (!this.#byType.get(resource.type)?.push(resource)) this.#byType.set(resource.type, [resource]);
+    }
   }
 
   ofType(...types: string[]): Resource[] {
-    return this.all.filter(({ type }) => types.includes(type));
+    return types.flatMap((type) => this.#byType.get(type) ?? []);
   }
 
   /** What `reference` names: by `Ref`, or by the name in `nameProperty` or an ARN that ends in it. */
