@@ -49,8 +49,12 @@ export class GuestRoot {
       `[Match]\nName=eth0\n[Network]\nAddress=${address}/24\nGateway=${gateway}\nLinkLocalAddressing=no\nIPv6AcceptRA=no\n`,
     );
     root.write("/root/.ssh/authorized_keys", readFileSync(`${lab.sshKey}.pub`), 0o600);
-    if (userData === undefined) root.write("/etc/cloud/cloud-init.disabled", "");
-    else root.seed(machine, userData);
+    if (userData === undefined) {
+      root.write("/etc/cloud/cloud-init.disabled", "");
+      // Provisioning removes the host keys, and only cloud-init makes new ones.
+      root.write("/etc/ssh/lab_key", readFileSync(lab.sshKey), 0o600);
+      root.write("/etc/ssh/sshd_config.d/lab.conf", "HostKey /etc/ssh/lab_key\n");
+    } else root.seed(machine, userData);
     return root;
   }
 
