@@ -18,7 +18,7 @@ export function isMap(value: unknown): value is Record<string, unknown> {
 }
 
 /** Without regard to case, but an exact match first. */
-export function keyIn(map: Record<string, unknown>, key: string): string | undefined {
+function keyIn(map: Record<string, unknown>, key: string): string | undefined {
   return Object.hasOwn(map, key) ? key : Object.keys(map).find((name) => name.toLowerCase() === key.toLowerCase());
 }
 
