@@ -12,12 +12,12 @@ const EDITS_SHOWN = 2000;
 const SECRET_VALUE =
   /((?:password|passwd|secret|token|credentials?|authorization|\bauth|[_-]key(?:[_-]data|_id)?)["']?\s*[=:]\s*)(?=\S)(?!["']?\/|true\b|false\b).*/i;
 
-type Wanted = Pick<FileTask, "path" | "content" | "secret"> & Partial<Pick<FileTask, "mode">>;
+type Wanted = Pick<FileTask, "path" | "content" | "secret" | "fromUser"> & Partial<Pick<FileTask, "mode">>;
 
 /** How a file would change: one line, and a unified diff with secrets masked. */
 export async function describeFileChange(
   root: Root,
-  { path, content, mode, secret }: Wanted,
+  { path, content, mode, secret, fromUser }: Wanted,
 ): Promise<{ summary: string; diff?: string }> {
   const { located, stats } = await examine(root, path);
   const octal = (bits: number): string => (bits & 0o7777).toString(8).padStart(4, "0");
@@ -29,7 +29,7 @@ export async function describeFileChange(
   const before = (stats?.isFile() ? await readFile(located) : stats && (await root.read(path))) ?? Buffer.alloc(0);
   if (before.equals(after)) return { summary };
   // What only root may read now is as secret as what only root may read afterwards.
-  if (secret || (stats && !(stats.mode & 0o004))) return { summary, diff: "(secret content, masked)" };
+  if (secret || fromUser || (stats && !(stats.mode & 0o004))) return { summary, diff: "(secret content, masked)" };
   if (!isUtf8(before) || !isUtf8(after)) return { summary, diff: "(binary content)" };
   const patch = structuredPatch(path, path, String(before), String(after), "", "", {
     context: 3,

@@ -9,7 +9,9 @@ export const CONTAINERD_UNIT = "containerd.service";
 export const UNIT_DIRECTORY = "/usr/lib/systemd/system";
 export const GENERATED = "Written by nodeup, which undoes any edit.";
 
-type FileOptions = Partial<Pick<FileTask, "mode" | "secret" | "ifAbsent">> & { readonly after?: readonly TaskId[] };
+type FileOptions = Partial<Pick<FileTask, "mode" | "secret" | "fromUser" | "ifAbsent">> & {
+  readonly after?: readonly TaskId[];
+};
 
 interface UnitOptions extends Omit<UnitTask, "kind" | "name"> {
   /** What the unit reads as it starts: it waits for these, and restarts when one has changed. */

@@ -31,6 +31,8 @@ export interface FileTask {
   readonly owner?: { readonly uid: number; readonly gid: number };
   /** The content is never shown. */
   readonly secret?: boolean;
+  /** The content is the operator's own, so any of it may be a secret. It is shown only on request. */
+  readonly fromUser?: boolean;
   /** Another program owns the content once the file exists, as with a log. */
   readonly ifAbsent?: boolean;
 }
@@ -94,10 +96,11 @@ export interface SysctlTask {
   readonly kind: "sysctl";
 }
 
-/** A module that cannot be loaded is a warning: the kernel may have it built in. */
 export interface ModuleTask {
   readonly kind: "module";
   readonly name: string;
+  /** The node works without it, so a failure is a warning. */
+  readonly optional?: boolean;
 }
 
 /**
@@ -112,6 +115,8 @@ export interface UnitTask {
   readonly running?: boolean;
   /** For a unit that does its work and ends: it starts once a boot, and is not restarted for being inactive. */
   readonly oncePerBoot?: boolean;
+  /** That systemd cannot start it is reported, and stops nothing else. */
+  readonly optional?: boolean;
 }
 
 /** Runs, without a shell, when a task in `triggers` has changed something. */
@@ -141,6 +146,8 @@ export interface VolumeTask {
   readonly filesystem: string;
   /** For mkfs, before the device. */
   readonly formatOptions: readonly string[];
+  /** The config's other volumes, whose file systems this one must never take. */
+  readonly others?: readonly Pick<VolumeTask, "device" | "mountPoint" | "unit">[];
 }
 
 /** Only fills the cache, so that an image downloads while containerd is still being set up. */

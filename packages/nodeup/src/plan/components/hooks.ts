@@ -35,7 +35,7 @@ export function hooks({ config }: PlanInput, own: readonly Task[]): HookPlan {
       plan.tasks.push(unitOff(hook.unit, [PACKAGES_TASK]));
     } else {
       // An environment or a command line may hold a token, and a package may ship a unit of this name.
-      const source = file(path, text, { secret: true, after: [PACKAGES_TASK] });
+      const source = file(path, text, { fromUser: true, after: [PACKAGES_TASK] });
       plan.tasks.push(source, unit(hook.unit, { inputs: [source], oncePerBoot: true }));
       (precedesContainerd(text) ? plan.beforeContainerd : plan.afterContainerd).push(unitId(hook.unit));
     }
