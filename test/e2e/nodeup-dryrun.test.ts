@@ -11,12 +11,20 @@ t.test("a dry run shows a diff for each file that would change, and no secret", 
       { name: "key", path: "/etc/app/key", content: "hunter2" },
       { name: "motd", path: "/etc/motd", content: "welcome\n", mode: "0644" },
     ];
-    config.Hooks = [[{ name: "h", execContainer: { image: "r.test/h", environment: { API_TOKEN: "hunter2" } } }], null];
+    config.Hooks = [[{ name: "h", execContainer: { image: "r.test/h", environment: { NOTE: "welcome" } } }], null];
   });
   worker.write("/etc/containerd/config.toml", 'password = "hunter2"\n');
+  chmodSync(worker.path("/etc/containerd/config.toml"), 0o600);
+  worker.write("/etc/crictl.yaml", "by hand\n");
   const first = await worker.nodeup("--dryrun").exited;
-  t.match(first.stdout, /create \/etc\/motd \(mode 0644\)\n.*@@.*\n +\+welcome/);
-  t.match(first.stdout, /-password = \[masked\]/);
+  t.match(first.stdout, /create \/etc\/motd \(mode 0644\)\n.*--show-content prints it/);
+  t.match(first.stdout, /change \/etc\/crictl.yaml .*\n.*@@.*\n +-\(what is there now[^]*\+runtime-endpoint/);
+  t.notMatch(first.stdout, /welcome|by hand/);
+  const asked = (await worker.nodeup("--dryrun", "--show-content").exited).stdout;
+  t.match(asked, /create \/etc\/motd \(mode 0644\)\n.*@@.*\n +\+welcome/);
+  t.match(asked, /-by hand/);
+  t.match(asked, /\+ExecStart=.*r.test\/h/);
+  t.notMatch(asked, "hunter2", "keys and logins stay masked");
   t.match(first.stdout, /request certificates: .*kubelet/);
   t.match(first.stdout, /Skipped under --root:[^]*install packages: .*chrony/);
   t.notMatch(first.stdout + (await worker.nodeup("--dryrun", "--output=json").exited).stdout, "hunter2");
@@ -27,7 +35,7 @@ t.test("a dry run shows a diff for each file that would change, and no secret", 
   worker.write("/usr/bin/ctr", "replaced");
   chmodSync(worker.path("/var/lib/kubelet/kubeconfig"), 0o644);
   const before = snapshot(worker);
-  const { stdout } = await worker.nodeup("--dryrun").exited;
+  const { stdout } = await worker.nodeup("--dryrun", "--show-content").exited;
   for (const line of [
     /-edited\n +\+welcome/,
     /install \/usr\/bin\/ctr from/,

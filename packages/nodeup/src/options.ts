@@ -7,6 +7,7 @@ export const FLAGS = {
   retries: flag.integer(-1, "whole runs to try after the first; -1 is for ever"),
   "task-timeout": flag.duration("10m", "the deadline of each task"),
   dryrun: flag.switch("show what would change, and change nothing"),
+  "show-content": flag.switch("with --dryrun: also print your own files and hooks, which may hold secrets"),
   target: flag.choice(["direct", "dryrun"], "direct", "dryrun is the same as --dryrun"),
   output: flag.choice(["text", "json"], "text", "the form of results"),
   timeline: flag.switch("for status: draw each task's start and duration, and mark the critical path"),

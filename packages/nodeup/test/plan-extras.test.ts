@@ -30,7 +30,7 @@ t.test("a container hook's text stays text", async (t) => {
   const tasks = plan({ Hooks: [[{ name: "h", execContainer }]] });
   const tail = String.raw`--env "A=b c" docker.io/library/busybox:latest h echo "$$HOME 5%% \"q\"\u000aUser=x" ";"`;
   t.match(unitText(tasks, "h.service"), `${tail}\n`);
-  t.ok(tasks["File//usr/lib/systemd/system/h.service"].secret);
+  t.ok(tasks["File//usr/lib/systemd/system/h.service"].fromUser);
 });
 
 t.test("hooks follow every file and package, and precede kubelet", async (t) => {
@@ -73,7 +73,7 @@ t.test("fileAssets are decoded, secret unless world-readable, and written before
       { name: "b", content: "aG\nk", isBase64: true },
     ],
   });
-  t.has(tasks["File//opt/a"], { content: Buffer.from("hi"), mode: 0o755, secret: false });
+  t.has(tasks["File//opt/a"], { content: Buffer.from("hi"), mode: 0o755, secret: false, fromUser: true });
   t.has(tasks["File//srv/kubernetes/assets/b"], { content: Buffer.from("hi"), mode: 0o440, secret: true });
   const units = Object.values(tasks).filter(({ kind }) => kind === "unit");
   t.ok(units.every(({ id }) => ancestors(tasks, id).has("File//opt/a")));

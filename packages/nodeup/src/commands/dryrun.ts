@@ -4,6 +4,7 @@ import { checkGraph } from "../executor/graph.ts";
 import { graphOf } from "../host/apply.ts";
 import { type Change, previewTasks } from "../host/preview.ts";
 import { readBootConfig } from "../join/config-files.ts";
+import { planChangeover } from "../join/leftovers.ts";
 import { WARM_POOL_HOOK } from "../join/lifecycle.ts";
 import { prepare } from "../join/prepare.ts";
 import type { World } from "../join/world.ts";
@@ -22,9 +23,11 @@ export async function dryRun(options: Options, world: World, { print, signal }: 
     return print(options.output === "json" ? asJson([], [], [adopted]) : adopted);
   }
   const { plan, certificates, config } = planned;
-  checkGraph(await graphOf(plan.tasks, world.root));
+  const { tasks, harmless } = await planChangeover(plan, world, signal);
+  checkGraph(await graphOf(tasks, world.root));
+  const previewer = { ...world, certificates, harmless, showContent: options["show-content"] };
   const changes = await runJob(
-    { id: "Preview", after: [], run: ({ signal }) => previewTasks(plan.tasks, { ...world, certificates, signal }) },
+    { id: "Preview", after: [], run: ({ signal }) => previewTasks(tasks, { ...previewer, signal }) },
     executor,
     signal,
   );
@@ -34,7 +37,7 @@ export async function dryRun(options: Options, world: World, { print, signal }: 
       ? [`lifecycle hook ${WARM_POOL_HOOK} is completed at the end, if it is waiting`]
       : []),
   ];
-  print(options.output === "json" ? asJson(plan.tasks, changes, notes) : asText(plan.tasks, changes, notes));
+  print(options.output === "json" ? asJson(tasks, changes, notes) : asText(tasks, changes, notes));
 }
 
 function asJson(tasks: readonly Task[], changes: readonly Change[], notes: readonly string[]): string {

@@ -18,6 +18,7 @@ import { applyImage } from "./handlers/images.ts";
 import { applyModule, applySysctl } from "./handlers/kernel.ts";
 import { applyPackages } from "./handlers/packages.ts";
 import { applyPrefix } from "./handlers/prefix.ts";
+import { applyRemoval } from "./handlers/removal.ts";
 import { applyUnit } from "./handlers/units.ts";
 import { applyVolume } from "./handlers/volume.ts";
 import type { Root } from "./root.ts";
@@ -49,7 +50,7 @@ export function pendingReactions(root: Root): Markers {
 
 function pathsOf(task: Task): string[] {
   if (task.kind === "archive") return task.required.map((name) => join(task.directory, name));
-  return "path" in task && task.kind !== "directory" ? [task.path] : [];
+  return "path" in task && task.kind !== "directory" && task.kind !== "removal" ? [task.path] : [];
 }
 
 /** Each task with the places that it writes: located, because /lib/x and /usr/lib/x are one file. */
@@ -75,6 +76,8 @@ export async function jobsFor(tasks: readonly Task[], host: Host): Promise<Job<O
     switch (task.kind) {
       case "file":
         return fileSlot(() => applyFile(task, context));
+      case "removal":
+        return fileSlot(() => applyRemoval(task, context));
       case "directory":
         return applyDirectory(task, context);
       case "symlink":

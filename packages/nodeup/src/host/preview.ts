@@ -1,17 +1,18 @@
 import type { Imds } from "@nodeboot/aws";
 import { shownUrl } from "../assets/download.ts";
-import { alteredFiles } from "../assets/receipts.ts";
+import { alterations } from "../assets/receipts.ts";
 import { dependentsOf } from "../executor/graph.ts";
 import type { ArchiveTask, AssetSource, AssetTask, FileTask, Task, TaskId } from "../plan/task.ts";
 import { type CertificateSource, pendingReactions } from "./apply.ts";
 import type { Exec } from "./exec.ts";
-import { describeFileChange } from "./file-diff.ts";
-import { holds } from "./handlers/assets.ts";
-import { fileIsRight, isTaken } from "./handlers/files.ts";
+import { describeFileChange, type Disclosure } from "./file-diff.ts";
+import { compare } from "./handlers/assets.ts";
+import { fileFault, isTaken } from "./handlers/files.ts";
 import { withRecords } from "./handlers/hosts.ts";
 import { imageIsPlaced } from "./handlers/images.ts";
 import { surveyPackages } from "./handlers/packages.ts";
 import { interfaceWithoutPrefix } from "./handlers/prefix.ts";
+import { surveyRemoval } from "./handlers/removal.ts";
 import { surveyUnits } from "./handlers/units.ts";
 import { mountedAt } from "./handlers/volume.ts";
 import type { Root } from "./root.ts";
@@ -23,9 +24,11 @@ export interface Change {
   readonly diff?: string | undefined;
   /** `--root` would skip it. */
   readonly skipped?: boolean;
+  /** No content changes, so nothing restarts for it. */
+  readonly inert?: boolean;
 }
 
-export interface Previewer {
+export interface Previewer extends Disclosure {
   readonly root: Root;
   readonly exec: Exec | undefined;
   readonly imds: Imds;
@@ -39,9 +42,10 @@ type Found = Omit<Change, "task"> | undefined;
 export async function previewTasks(tasks: readonly Task[], host: Previewer): Promise<Change[]> {
   const pending = pendingReactions(host.root);
   const changes = new Map<TaskId, Change>();
+  const changesContent = (id: TaskId): boolean => changes.has(id) && !changes.get(id)?.inert;
   for (const task of inOrder(tasks)) {
     const triggered =
-      task.triggers !== undefined && (task.triggers.some((id) => changes.has(id)) || (await pending.has(task.id)));
+      task.triggers !== undefined && (task.triggers.some(changesContent) || (await pending.has(task.id)));
     const found = await preview(task, triggered, host);
     if (found) changes.set(task.id, { task: task.id, ...found });
   }
@@ -65,10 +69,14 @@ async function preview(task: Task, triggered: boolean, host: Previewer): Promise
   const onSystem = (needed: unknown, summary: string): Found => (needed ? { summary, skipped: !exec } : undefined);
   switch (task.kind) {
     case "file":
-      return previewFile(task, root);
+      return previewFile(task, host);
+    case "removal": {
+      const step = await surveyRemoval(task, root, signal);
+      return step && { summary: step.summary, inert: step.action === "leave" };
+    }
     case "credential": {
       const file = certificates.valid && certificates.fileFor(task);
-      return file ? previewFile(file, root) : { summary: `write ${task.path} from the new ${task.name} certificate` };
+      return file ? previewFile(file, host) : { summary: `write ${task.path} from the new ${task.name} certificate` };
     }
     case "certificates":
       return certificates.valid
@@ -81,7 +89,7 @@ async function preview(task: Task, triggered: boolean, host: Previewer): Promise
     case "hosts": {
       const before = (await root.readText(task.path)) ?? "";
       const content = withRecords(before, task.records);
-      return content === before ? undefined : describeFileChange(root, { path: task.path, content });
+      return content === before ? undefined : describeFileChange(root, { path: task.path, content }, host);
     }
     case "asset":
     case "archive":
@@ -122,16 +130,24 @@ async function preview(task: Task, triggered: boolean, host: Previewer): Promise
   }
 }
 
-async function previewFile(task: FileTask, root: Root): Promise<Found> {
-  return (await fileIsRight(root, task)) ? undefined : describeFileChange(root, task);
+async function previewFile(task: FileTask, host: Previewer): Promise<Found> {
+  const fault = await fileFault(host.root, task);
+  return fault && { ...(await describeFileChange(host.root, task, host)), inert: fault === "attributes" };
 }
 
 async function previewDownload(task: AssetTask | ArchiveTask, root: Root, signal: AbortSignal): Promise<Found> {
-  const altered = await alteredFiles(root, task, signal);
+  const altered =
+    task.kind === "archive"
+      ? await alterations(root, task, signal)
+      : [await compare(root, { path: task.path, sha256: task.source.sha256 }, task.mode, signal)].flatMap(
+          (it) => it ?? [],
+        );
   if (altered?.length === 0) return undefined;
-  if (task.kind === "asset" && (await holds(root, task.path, task.source.sha256, task.mode, signal))) return undefined;
-  const what = altered?.join(", ") ?? (task.kind === "asset" ? task.path : `into ${task.directory}`);
-  return { summary: `install ${what} from ${origin(task.source)}` };
+  const what =
+    altered?.map(({ path }) => path).join(", ") ?? `into ${"directory" in task ? task.directory : task.path}`;
+  return altered?.every(({ contentIsRight }) => contentIsRight)
+    ? { summary: `set the mode and owner of ${what}`, inert: true }
+    : { summary: `install ${what} from ${origin(task.source)}` };
 }
 
 function origin({ urls, sha256 }: AssetSource): string {

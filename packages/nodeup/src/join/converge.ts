@@ -10,6 +10,7 @@ import type { Task } from "../plan/task.ts";
 import { saveNodeState } from "../state/node-state.ts";
 import type { WorkerBoot } from "./config-files.ts";
 import { managedPaths } from "./drift.ts";
+import { planChangeover } from "./leftovers.ts";
 import type { Transition } from "./lifecycle.ts";
 import { type Planned, prepare, type Prepared, type Run } from "./prepare.ts";
 
@@ -49,7 +50,7 @@ export async function carryOut(
       lifecycleState: facts.lifecycleState,
       transition: config.EnableLifecycleHook ? transitionOf(prepared, facts.lifecycleState, true) : undefined,
       expiresAt: await firstExpiry(run),
-      managedPaths: plan.tasks.flatMap(managedPaths),
+      managedPaths: await managedPaths(plan.tasks, run.world.root),
     };
   } catch (error) {
     if (error instanceof DaemonError && error.code === "NODE_ADOPTED") return adopted(prepared, run);
@@ -86,9 +87,11 @@ async function apply(
   { world, executor, signal }: Run,
 ): Promise<string> {
   const { root, log } = world;
-  const jobs = await jobsFor(tasks, { ...world, aws, cache, certificates });
+  const changeover = tasks === plan.tasks ? await planChangeover(plan, world, signal) : undefined;
+  const jobs = await jobsFor(changeover?.tasks ?? tasks, { ...world, aws, cache, certificates });
   checkGraph(jobs);
   for (const note of plan.notes) log.info(note);
+  await changeover?.begin();
   if (!stateIsSaved)
     await runJob({ id: "SaveConfig", after: [], run: () => saveNodeState(root, state) }, executor, signal);
 
@@ -98,6 +101,7 @@ async function apply(
     run: async (attempt: Attempt) => ids[await job.run(attempt)].push(job.id),
   }));
   await runJobs(counted, executor, signal);
+  await changeover?.end();
   await cache.removePartials();
   if (ids.skipped.length > 0) log.info(`skipped under --root: ${ids.skipped.sort().join(", ")}`);
   return Object.entries(ids)

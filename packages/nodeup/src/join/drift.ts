@@ -1,17 +1,23 @@
-import { join } from "node:path";
 import { configHash } from "@nodeboot/kops";
+import { memberPaths } from "../assets/receipts.ts";
 import { previewTasks } from "../host/preview.ts";
-import type { Task } from "../plan/task.ts";
+import type { Root } from "../host/root.ts";
+import type { ArchiveTask, Task } from "../plan/task.ts";
 import { loadNodeState } from "../state/node-state.ts";
 import { writeDrift } from "../status/format.ts";
 import type { WorkerBoot } from "./config-files.ts";
 import { prepare, type Run } from "./prepare.ts";
 
-/** The files whose content a task is answerable for. */
-export function managedPaths(task: Task): string[] {
-  if (task.kind === "archive") return task.required.map((name) => join(task.directory, name));
-  if (task.kind === "file") return task.ifAbsent ? [] : [task.path];
-  return task.kind === "asset" || task.kind === "credential" || task.kind === "hosts" ? [task.path] : [];
+function isManaged(task: Task): task is Task & (ArchiveTask | { path: string }) {
+  return task.kind === "file" ? !task.ifAbsent : ["archive", "asset", "credential", "hosts"].includes(task.kind);
+}
+
+/** The files whose content the tasks are answerable for, with every member that an archive has installed. */
+export async function managedPaths(tasks: readonly Task[], root: Root): Promise<string[]> {
+  const paths: string[] = [];
+  for (const task of tasks.filter(isManaged))
+    paths.push(...(task.kind === "archive" ? await memberPaths(root, task) : [task.path]));
+  return paths;
 }
 
 /** Says what a run would do to our files, and does none of it: an edit may be somebody's emergency repair. */
@@ -22,9 +28,7 @@ export async function findDrift(boot: WorkerBoot, run: Run): Promise<string[]> {
   if (!saved || configHash(saved.config.text) !== boot.NodeupConfigHash) return [];
   const { planned } = await prepare(boot, run, false);
   if (!planned) return [];
-  const tasks = planned.plan.tasks
-    .filter((task) => task.kind === "archive" || managedPaths(task).length > 0)
-    .map((task) => ({ ...task, after: [], triggers: undefined }));
+  const tasks = planned.plan.tasks.filter(isManaged).map((task) => ({ ...task, after: [], triggers: undefined }));
   // Expiry has a warning of its own.
   const certificates = { valid: true, fileFor: planned.certificates.fileFor.bind(planned.certificates) };
   const changes = await previewTasks(tasks, { root, imds, exec: undefined, certificates, signal: run.signal });

@@ -8,7 +8,7 @@ import { calico, controlPlaneHosts, ipv6Prefix, kubeRouter } from "./components/
 import { cniPlugins } from "./components/cni-plugins.ts";
 import { containerTools } from "./components/container-tools.ts";
 import { containerd } from "./components/containerd.ts";
-import { fileAssets } from "./components/file-assets.ts";
+import { fileAssets, givingWay } from "./components/file-assets.ts";
 import { firewall } from "./components/firewall.ts";
 import { hooks } from "./components/hooks.ts";
 import { hostNetwork } from "./components/host-network.ts";
@@ -31,6 +31,8 @@ export type { PlanInput } from "./builder.ts";
 export { refuseUnsupportedBoot } from "./unsupported.ts";
 
 export interface Plan {
+  /** What it was built from. */
+  readonly input: PlanInput;
   readonly tasks: readonly Task[];
   /** Lines to log once. */
   readonly notes: readonly string[];
@@ -79,14 +81,18 @@ export function buildPlan(input: PlanInput): Plan {
   const planned = [...own.filter(({ id }) => !replaced.has(id)), ...hooked.tasks];
   const assets = fileAssets(input, planned);
 
-  const tasks = orderAcrossComponents(withoutRepeatedDirectories([...planned, ...assets.tasks]), input.config, {
-    beforeKubelet: parts.flatMap((part) => part.beforeKubelet ?? []),
-    disruptive: parts.flatMap((part) => part.disruptive ?? []),
-    hooks: hooked,
-    fileAssets: assets.tasks.filter((task) => task.kind === "file"),
-  });
+  const tasks = orderAcrossComponents(
+    withoutRepeatedDirectories([...givingWay(planned, assets.tasks), ...assets.tasks]),
+    input.config,
+    {
+      beforeKubelet: parts.flatMap((part) => part.beforeKubelet ?? []),
+      disruptive: parts.flatMap((part) => part.disruptive ?? []),
+      hooks: hooked,
+      fileAssets: assets.tasks.filter((task) => task.kind === "file"),
+    },
+  );
   const notes = [...parts, hooked, assets].flatMap((part) => part.notes ?? []);
-  return { tasks, notes: [...notes, ...inertSettingNotes(input), ...unusedAssetNotes(input, tasks)] };
+  return { input, tasks, notes: [...notes, ...inertSettingNotes(input), ...unusedAssetNotes(input, tasks)] };
 }
 
 /** A mount point may be a directory that a component asks for too. */

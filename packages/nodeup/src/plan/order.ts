@@ -95,11 +95,8 @@ function selfAndParents(path: string): string[] {
 
 function orderFileAssets(edges: Edges, tasks: readonly Task[], { fileAssets }: Roles): void {
   if (fileAssets.length === 0) return;
-  const archives = tasks.filter((task) => task.kind === "archive");
   const volumes = tasks.filter((task) => task.kind === "volume");
   for (const { id, path } of fileAssets) {
-    // An archive's members are not known yet. Should one have this name, the operator's file replaces it.
-    edges.wait(id, ids(archives.filter(({ directory }) => directory === posix.dirname(path))));
     for (const [reader, pattern] of READERS) if (pattern.test(path)) edges.react(reader, [id]);
     // A volume may itself be waiting for the package that holds its mkfs.
     const isSource = isPackageSource(path) && !volumes.some(({ mountPoint }) => isWithin(path, mountPoint));

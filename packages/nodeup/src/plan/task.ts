@@ -35,6 +35,18 @@ export interface FileTask {
   readonly fromUser?: boolean;
   /** Another program owns the content once the file exists, as with a log. */
   readonly ifAbsent?: boolean;
+  /** For a first write: content whose hash is not one of these is the original, and a copy of it is kept. */
+  readonly keepsOtherThan?: readonly string[] | undefined;
+}
+
+/** Undoes a file that an earlier run wrote: it goes, or what it replaced comes back. One edited since is left. */
+export interface RemovalTask {
+  readonly kind: "removal";
+  readonly path: string;
+  /** Of the contents that we wrote. Without them, any content is ours. */
+  readonly hashes?: readonly string[] | undefined;
+  /** The system needs a file here, so it is left unless the original can be put back. */
+  readonly belongsToSystem: boolean;
 }
 
 export interface DirectoryTask {
@@ -82,6 +94,8 @@ export interface ArchiveTask {
   readonly mode: number;
   /** Base names that the archive must hold. */
   readonly required: readonly string[];
+  /** Base names that are not installed, because a fileAsset has that path. */
+  readonly except?: readonly string[];
 }
 
 /** A plan has at most one, so that packages go in one transaction. */
@@ -175,6 +189,7 @@ export interface MilestoneTask {
 
 export type Action =
   | FileTask
+  | RemovalTask
   | DirectoryTask
   | SymlinkTask
   | CertificatesTask

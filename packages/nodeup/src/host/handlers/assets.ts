@@ -1,25 +1,47 @@
 import { createHash } from "node:crypto";
-import { constants, copyFile } from "node:fs/promises";
+import { chmod, chown, constants, copyFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { commitStaged, discardStaged, stageFile } from "@nodeboot/daemon";
 import { readArchive, unusable } from "../../assets/archive.ts";
 import { shownUrl } from "../../assets/download.ts";
 import { appendHashed, hashFile } from "../../assets/hash-file.ts";
-import { confirmInstalled, writeReceipt } from "../../assets/receipts.ts";
+import {
+  type Alteration,
+  alterationsForRun,
+  type InstalledFile,
+  isOverridden,
+  writeReceipt,
+} from "../../assets/receipts.ts";
 import type { ArchiveTask, AssetTask } from "../../plan/task.ts";
 import type { Root } from "../root.ts";
 import { examine, hasAttributes } from "./files.ts";
 import type { FileContext, Outcome } from "./handler.ts";
 
-export async function holds(
+/** How the file at `path` differs from the one wanted, if it does. */
+export async function compare(
   root: Root,
-  path: string,
-  sha256: string,
+  { path, sha256 }: InstalledFile,
   mode: number,
   signal: AbortSignal,
-): Promise<boolean> {
+): Promise<Alteration | undefined> {
   const { located, stats } = await examine(root, path);
-  return stats !== undefined && hasAttributes(stats, { mode }) && (await hashFile(located, signal)) === sha256;
+  const contentIsRight = stats?.isFile() === true && (await hashFile(located, signal)) === sha256;
+  return contentIsRight && hasAttributes(stats, { mode }) ? undefined : { path, contentIsRight };
+}
+
+/** Mends modes and owners, which needs no download and no restart. Undefined when more than that is wrong. */
+async function mendInPlace(
+  altered: readonly Alteration[] | undefined,
+  mode: number,
+  root: Root,
+): Promise<Outcome | undefined> {
+  if (!altered?.every(({ contentIsRight }) => contentIsRight)) return undefined;
+  for (const { path } of altered) {
+    const located = await root.locateEntry(path);
+    await chown(located, process.geteuid?.() ?? -1, -1);
+    await chmod(located, mode);
+  }
+  return altered.length > 0 ? "changed" : "unchanged";
 }
 
 export async function applyAsset(
@@ -27,9 +49,11 @@ export async function applyAsset(
   { root, cache, signal, beforeChange }: FileContext,
 ): Promise<Outcome> {
   const { path, mode, source } = task;
-  if (await confirmInstalled(root, task, signal)) return "unchanged";
-  const present = await holds(root, path, source.sha256, mode, signal);
-  if (!present) {
+  const mended = await mendInPlace(await alterationsForRun(root, task, signal), mode, root);
+  if (mended) return mended;
+  const installed = { path, sha256: source.sha256 };
+  const altered = await compare(root, installed, mode, signal);
+  if (altered && !(await mendInPlace([altered], mode, root))) {
     const cached = await cache.fetch(source, signal);
     const located = await root.locateEntry(path);
     await beforeChange();
@@ -37,25 +61,33 @@ export async function applyAsset(
     await stageFile(located, { mode }, (_, staged) => copyFile(cached, staged, constants.COPYFILE_FICLONE));
     await commitStaged(located);
   }
-  await writeReceipt(root, task, [{ path, sha256: source.sha256 }]);
-  return present ? "unchanged" : "changed";
+  await writeReceipt(root, task, [installed]);
+  return altered ? "changed" : "unchanged";
 }
 
 /** Stages every member before it installs any, so that a bad archive leaves the old set whole. */
 export async function applyArchive(task: ArchiveTask, context: FileContext): Promise<Outcome> {
   const { root, cache, signal } = context;
-  if (await confirmInstalled(root, task, signal)) return "unchanged";
+  const mended = await mendInPlace(await alterationsForRun(root, task, signal), task.mode, root);
+  if (mended) return mended;
   const what = shownUrl(task.source.urls[0] ?? task.source.sha256);
   const wanted = new RegExp(task.members);
   const staged = new Map<string, { path: string; located: string; sha256: string }>();
+  // These are in the receipt all the same, so that one comes back once its fileAsset has gone.
+  const overridden: InstalledFile[] = [];
   const names = new Set<string>();
 
   const stage = async (name: string, content: AsyncIterable<Buffer>): Promise<void> => {
     if (names.has(name)) throw unusable(what, `it holds two members named ${name}`);
     names.add(name);
     const path = join(task.directory, name);
-    const { located } = await examine(root, path);
     const hash = createHash("sha256");
+    if (isOverridden(task, path)) {
+      for await (const chunk of content) hash.update(chunk);
+      overridden.push({ path, sha256: hash.digest("hex") });
+      return;
+    }
+    const { located } = await examine(root, path);
     await stageFile(located, task, (file) => appendHashed(content, file, hash));
     staged.set(name, { path, located, sha256: hash.digest("hex") });
   };
@@ -69,13 +101,14 @@ export async function applyArchive(task: ArchiveTask, context: FileContext): Pro
       (name, content) => (wanted.test(name) ? stage(basename(name), content) : undefined),
       signal,
     );
-    const missing = task.required.filter((name) => !staged.has(name));
-    if (missing.length > 0 || staged.size === 0)
+    const missing = task.required.filter((name) => !names.has(name));
+    if (missing.length > 0 || names.size === 0)
       throw unusable(what, `it does not hold ${missing.join(", ") || task.members}`);
 
     for (const { path, located, sha256 } of staged.values()) {
-      if (await holds(root, path, sha256, task.mode, signal)) continue;
-      await context.beforeChange();
+      const altered = await compare(root, { path, sha256 }, task.mode, signal);
+      if (!altered) continue;
+      if (!altered.contentIsRight) await context.beforeChange();
       await commitStaged(located);
       outcome = "changed";
     }
@@ -83,6 +116,6 @@ export async function applyArchive(task: ArchiveTask, context: FileContext): Pro
     for (const { located } of staged.values()) await discardStaged(located);
   }
   // Last, because no later run looks for staged members once there is a receipt.
-  await writeReceipt(root, task, [...staged.values()]);
+  await writeReceipt(root, task, [...staged.values(), ...overridden]);
   return outcome;
 }

@@ -10,6 +10,7 @@ import {
   writeFileAtomic,
 } from "@nodeboot/daemon";
 import type { DirectoryTask, FileTask, SymlinkTask } from "../../plan/task.ts";
+import { contentId, keepOriginal, originalOf } from "../../state/originals.ts";
 import type { Root } from "../root.ts";
 import type { FileContext, Outcome } from "./handler.ts";
 
@@ -26,20 +27,36 @@ export function hasAttributes(stats: Stats, { mode, owner }: FileAttributes): bo
   return stats.isFile() && (stats.mode & 0o7777) === mode && stats.uid === uid && stats.gid === gid;
 }
 
-export async function fileIsRight(root: Root, task: FileTask): Promise<boolean> {
+/** What is wrong with the file. `attributes` is its mode or owner alone, which is no news to a program that has read it. */
+export async function fileFault(root: Root, task: FileTask): Promise<"content" | "attributes" | undefined> {
   const { located, stats } = await examine(root, task.path);
-  if (!stats || task.ifAbsent) return stats !== undefined;
+  if (!stats) return "content";
+  if (task.ifAbsent) return undefined;
   const content = Buffer.from(task.content);
-  return hasAttributes(stats, task) && stats.size === content.length && content.equals(await readFile(located));
+  if (!stats.isFile() || stats.size !== content.length || !content.equals(await readFile(located))) return "content";
+  return hasAttributes(stats, task) ? undefined : "attributes";
 }
 
-export async function applyFile(task: FileTask, { root, beforeChange }: FileContext): Promise<Outcome> {
+/** A package or a volume can bring a file after the run has begun. */
+async function keepLateOriginal({ path, keepsOtherThan }: FileTask, { root, signal }: FileContext): Promise<void> {
+  if (!keepsOtherThan) return;
+  const present = await contentId(await root.locateEntry(path), signal);
+  if (present === undefined || keepsOtherThan.includes(present)) return;
+  if (!(await contentId(await originalOf(root, path), signal))) await keepOriginal(root, path);
+}
+
+export async function applyFile(task: FileTask, context: FileContext): Promise<Outcome> {
+  const { root, beforeChange } = context;
   const located = await root.locateEntry(task.path);
-  if (await fileIsRight(root, task)) {
+  const fault = await fileFault(root, task);
+  if (!fault) {
     await discardStaged(located);
     return "unchanged";
   }
-  await beforeChange();
+  if (fault === "content") {
+    await keepLateOriginal(task, context);
+    await beforeChange();
+  }
   await makeDirectory(dirname(located), 0o755, dirname(task.path));
   await writeFileAtomic(located, task.content, task);
   return "changed";

@@ -1,3 +1,4 @@
+import { posix } from "node:path";
 import { effectiveFileAssets, FILE_ASSET_DIRECTORY } from "@nodeboot/kops";
 import type { PlanInput } from "../builder.ts";
 import { directory, file, UNIT_DIRECTORY } from "../steps.ts";
@@ -14,13 +15,13 @@ export function fileAssets({ config }: PlanInput, planned: readonly Task[]): { t
   const taken = new Set([...planned, ...tasks].flatMap((task) => ("path" in task ? task.path : [])));
   const [notes, clashes]: [string[], string[]] = [[], []];
   for (const { path, content = "", isBase64, mode } of effectiveFileAssets(config)) {
-    // /lib is a link to /usr/lib on every supported distribution.
-    const real = path.replace(/^\/lib\//, "/usr/lib/");
+    const real = realPath(path);
     const bits = Number.parseInt(mode || DEFAULT_MODE, 8);
     if (!taken.has(real)) {
       tasks.push(
         file(path, isBase64 ? Buffer.from(content, "base64") : content, {
           mode: bits & PERMISSIONS,
+          fromUser: true,
           secret: !(bits & WORLD_READABLE),
         }),
       );
@@ -33,4 +34,19 @@ export function fileAssets({ config }: PlanInput, planned: readonly Task[]): { t
   }
   refuse(clashes);
   return { tasks, notes };
+}
+
+/** An archive's members are not known yet. Should one have a fileAsset's path, the operator's file takes its place. */
+export function givingWay(planned: readonly Task[], assets: readonly Task[]): Task[] {
+  const paths = assets.flatMap((task) => (task.kind === "file" ? realPath(task.path) : []));
+  return planned.map((task) => {
+    if (task.kind !== "archive") return task;
+    const except = paths.filter((path) => posix.dirname(path) === task.directory).map((path) => posix.basename(path));
+    return except.length > 0 ? { ...task, except } : task;
+  });
+}
+
+/** These are links into /usr on every supported distribution. */
+function realPath(path: string): string {
+  return path.replace(/^\/(lib|bin|sbin)\//, "/usr/$1/");
 }
