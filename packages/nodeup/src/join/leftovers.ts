@@ -124,8 +124,8 @@ async function isPackaged(path: string, { input }: Plan, { exec }: Machine, sign
       ? (["dpkg-query", "--search", "--", name] as const)
       : (["rpm", "--query", "--file", "--", name] as const);
     const { status, stdout } = await exec(argv, { signal });
-    // Only status 1 means that no package has it.
-    if (status !== 1 && (status !== 0 || stdout !== "")) return true;
+    // Only status 1 means that no package has it. dpkg takes the name as a pattern, and lists what matches.
+    if (status === 0 ? argv[0] === "rpm" || stdout.includes(name) : status !== 1) return true;
   }
   return false;
 }

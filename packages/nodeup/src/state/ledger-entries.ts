@@ -10,7 +10,7 @@ const NEVER_REMOVED = /^\/var\/log\/|\/sys-fs-bpf\.mount$/;
 export function entriesOf(tasks: readonly Task[], inherited = false): LedgerEntry[] {
   const readers = new Map<TaskId, TaskId[]>(tasks.map(({ id }) => [id, []]));
   for (const { id, triggers = [] } of tasks) for (const trigger of triggers) readers.get(trigger)?.push(id);
-  const units = new Map(
+  const units = new Map<string, string>(
     tasks.flatMap((task) => (task.kind === "unit" ? [[`${UNIT_DIRECTORY}/${task.name}`, task.name] as const] : [])),
   );
   return tasks.flatMap((task): LedgerEntry | [] => {
