@@ -10,3 +10,11 @@ export function preferSmallToFast(): void {
   skipOptimisers();
   setFlagsFromString("--optimize-for-size --semi-space-growth-factor=1");
 }
+
+/** Node answers SIGUSR1 by opening a port on which any local user can run code as this process. */
+export function shutOutDebugger(): void {
+  // A listener takes the place of Node's own, for as long as it stays.
+  process.on("SIGUSR1", () => {});
+  // The signal may have come while Node was starting.
+  if (process.features.inspector) process.getBuiltinModule("node:inspector").close();
+}

@@ -10,6 +10,7 @@ export interface Problem {
   readonly code: string;
   readonly message: string;
   readonly hint?: string | undefined;
+  readonly cause?: unknown;
 }
 
 export interface Log {
@@ -36,6 +37,19 @@ const PROBLEMS_REMEMBERED = 200;
 
 export function describeProblem({ code, message, hint }: Problem): string {
   return `${message} code=${code}${hint ? ` next: ${hint}` : ""}`;
+}
+
+const stacksShown = new WeakMap<Log, Set<string>>();
+
+/** Says where an UNEXPECTED error was thrown, once for each place. `warn` and `error` do this by themselves. */
+export function logStackOnce(log: Log, { code, cause }: Problem): void {
+  if (code !== "UNEXPECTED" || !(cause instanceof Error)) return;
+  // Without the message, which may differ each time.
+  const frames = cause.stack?.match(/^ +at .*/gm)?.join("\n");
+  const shown = stacksShown.get(log) ?? new Set<string>();
+  if (!frames || shown.has(frames) || shown.size >= PROBLEMS_REMEMBERED) return;
+  stacksShown.set(log, shown.add(frames));
+  log.info(`the unexpected ${cause.name} was thrown\n${frames}`);
 }
 
 export function stderrIsJournal(env: NodeJS.ProcessEnv): boolean {
@@ -78,12 +92,14 @@ export function createLog({ stream, clock, verbosity, journal }: LogOptions): Lo
       ? ` (${last.repeats + 1} times in ${formatDuration(now - last.printedAt)}${lasted})`
       : "";
     logger.log(level, describeProblem({ code: problem.code, message: problem.message + count, hint: problem.hint }));
+    logStackOnce(log, problem);
   };
 
-  return {
+  const log: Log = {
     debug: (message) => void logger.log("debug", message),
     info: (message) => void logger.log("info", message),
     warn: (problem, sameAs) => report("warning", problem, sameAs),
     error: (problem, sameAs) => report("error", problem, sameAs),
   };
+  return log;
 }

@@ -23,18 +23,24 @@ export function createNotifier(env: NodeJS.ProcessEnv, log: Log, monotonic: () =
   let queue = Promise.resolve();
   let fedAt = -Infinity;
   let [wanted, shown] = ["", ""];
+  let stopping = false;
 
+  // A signal to the unit reaches systemd-notify too. So a message gets a second try, and in a stop its loss is no fault.
   const send = (message: () => Promise<unknown>): void => {
     if (!env.NOTIFY_SOCKET) return;
-    queue = queue.then(message).then(
-      () => {},
-      (error: unknown) =>
-        log.warn({
-          code: "NOTIFY_FAILED",
-          message: `cannot report to systemd: ${errorMessage(error)}`,
-          hint: "check that systemd-notify is on PATH and that the unit has NotifyAccess=all",
-        }),
-    );
+    queue = queue
+      .then(() => message().catch(() => stopping || message()))
+      .then(
+        () => {},
+        (error: unknown) => {
+          if (stopping) return;
+          log.warn({
+            code: "NOTIFY_FAILED",
+            message: `cannot report to systemd: ${errorMessage(error)}`,
+            hint: "check that systemd-notify is on PATH and that the unit has NotifyAccess=all",
+          });
+        },
+      );
   };
   // The package knows only READY and STATUS.
   const assign = (assignment: string): void => send(() => promisify(execFile)("systemd-notify", [assignment]));
@@ -49,14 +55,21 @@ export function createNotifier(env: NodeJS.ProcessEnv, log: Log, monotonic: () =
     status(status) {
       wanted = oneLine(status);
       // Each message costs a process, so a burst of them sends only the last.
-      send(async () => wanted !== shown && (await notify({ status: (shown = wanted) })));
+      send(async () => {
+        const line = wanted;
+        if (line !== shown) await notify({ status: line });
+        shown = line;
+      });
     },
     alive() {
       if (feedEveryMs === Infinity || monotonic() - fedAt < feedEveryMs) return;
       fedAt = monotonic();
       assign("WATCHDOG=1");
     },
-    stopping: () => assign("STOPPING=1"),
+    stopping() {
+      stopping = true;
+      assign("STOPPING=1");
+    },
     flushed: () => queue,
   };
 }

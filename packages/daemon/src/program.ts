@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import manifest from "../../../package.json" with { type: "json" };
 import { type Clock, systemClock } from "./clock.ts";
+import { shutOutDebugger } from "./engine.ts";
 import { classify } from "./errors.ts";
 import { describeFlags, flag, type Flags, type FlagValues, parseFlags } from "./flags.ts";
 import { createLog, type Log, stderrIsJournal } from "./log.ts";
@@ -42,6 +43,7 @@ const COMMON_FLAGS = {
 
 /** Parses the command line, runs the program, and exits with its status. */
 export async function runProgram<F extends Flags>(program: Program<F>): Promise<never> {
+  shutOutDebugger();
   const { env, stdout, stderr } = process;
   const clock = systemClock;
   const terminal = stderr.isTTY && env.TERM !== "dumb" ? new Terminal(stderr) : undefined;

@@ -1,5 +1,5 @@
 import { Writable } from "node:stream";
-import { createLog } from "@nodeboot/daemon";
+import { classify, createLog, logStackOnce } from "@nodeboot/daemon";
 import { FakeClock } from "@nodeboot/sandbox";
 import t from "tap";
 
@@ -33,4 +33,17 @@ t.test("secrets inside foreign text are masked", async (t) => {
   log.debug("via http://me:hunter2@proxy:3128/ x-amz-security-token:hunter2\n-----BEGIN RSA PRIVATE KEY-----\nhunter2");
   t.notMatch(lines.join(), "hunter2");
   t.match(lines[0], /^<7>.*proxy:3128/);
+});
+
+t.test("an unexpected error shows its stack once, however it is wrapped or worded", async (t) => {
+  const { log, lines } = setUp();
+  const faultyPart = (count) => classify(new TypeError(`attempt ${count}`));
+  for (const count of [1, 2]) {
+    const failure = faultyPart(count).within("inner").within("outer");
+    log.warn(failure);
+    logStackOnce(log, failure);
+  }
+  log.error(classify(Object.assign(new Error("full"), { code: "ENOSPC" })));
+  t.match(lines.slice(0, 3), [/outer: inner: attempt 1 code=UNEXPECTED/, /TypeError was thrown/, /at faultyPart/]);
+  t.equal(lines.filter((line) => line.includes("was thrown")).length, 1);
 });
