@@ -1,3 +1,4 @@
+import { DaemonError } from "@nodeboot/daemon";
 import { type Exec, mustRun } from "./exec.ts";
 
 export interface UnitState {
@@ -13,6 +14,13 @@ const PROPERTIES = "LoadState,ActiveState,SubState,UnitFileState,NeedDaemonReloa
 
 export function isRunning({ ActiveState }: UnitState): boolean {
   return /^(active|activating|reloading|refreshing)$/.test(ActiveState);
+}
+
+/** Whether systemd answered a command with a no. One that never reached it, or got no answer, may work next time. */
+export function isRefusal(error: unknown): error is DaemonError {
+  const unanswered =
+    /` was killed|connect to .*bus|D-Bus connection|timed out|not connected|disconnected|reset by peer/i;
+  return error instanceof DaemonError && error.code === "COMMAND_FAILED" && !unanswered.test(error.message);
 }
 
 /** systemctl, as nodeup uses it. */

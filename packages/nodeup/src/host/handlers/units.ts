@@ -2,7 +2,7 @@ import type { UnitTask } from "../../plan/task.ts";
 import { Markers } from "../../state/markers.ts";
 import { RUN_DIRECTORY } from "../../state/paths.ts";
 import type { Root } from "../root.ts";
-import { isRunning } from "../systemd.ts";
+import { isRefusal, isRunning } from "../systemd.ts";
 import type { Outcome, SystemContext } from "./handler.ts";
 
 export interface UnitSteps {
@@ -10,6 +10,8 @@ export interface UnitSteps {
   readonly toggle: "enable" | "disable" | undefined;
   readonly job: "start" | "restart" | "stop" | undefined;
   readonly reload: boolean;
+  /** Its last start has failed. */
+  readonly failed?: boolean;
 }
 
 type Surveyor = Pick<SystemContext, "systemd" | "root" | "signal" | "triggered">;
@@ -17,6 +19,11 @@ type Surveyor = Pick<SystemContext, "systemd" | "root" | "signal" | "triggered">
 /** systemd forgets an inactive unit that nothing refers to, so we remember too. */
 function startedThisBoot(root: Root): Markers {
   return new Markers(root, `${RUN_DIRECTORY}/started.v1`);
+}
+
+/** Hooks that systemd would not start. The start stays owed, even if an older definition has run. */
+function refusedThisBoot(root: Root): Markers {
+  return new Markers(root, `${RUN_DIRECTORY}/refused.v1`);
 }
 
 /** What would have to be done, for each unit that the task names. It only reads. */
@@ -41,6 +48,7 @@ async function survey(task: UnitTask, { systemd, root, signal, triggered }: Surv
   let job: UnitSteps["job"];
   if (running === false) job = isRunning(state) ? "stop" : undefined;
   else if (triggered && (running || isRunning(state))) job = "restart";
+  else if (task.oncePerBoot && (await refusedThisBoot(root).has(name))) job = "restart";
   else if (running && !isRunning(state) && !(task.oncePerBoot && (await hasRun()))) job = "start";
 
   return {
@@ -48,19 +56,40 @@ async function survey(task: UnitTask, { systemd, root, signal, triggered }: Surv
     toggle,
     job,
     reload: toggle !== undefined || triggered || unknown || state.NeedDaemonReload === "yes",
+    failed: state.ActiveState === "failed",
   };
 }
 
 export async function applyUnit(task: UnitTask, context: SystemContext): Promise<Outcome> {
   const { systemd, root, signal, log } = context;
   let outcome: Outcome = "unchanged";
-  for (const { name, toggle, job, reload } of await surveyUnits(task, context)) {
-    if (toggle) await systemd.run([toggle, "--no-reload", "--", name], signal);
+  for (const { name, toggle, job, reload, failed } of await surveyUnits(task, context)) {
+    const report = (reason: string): void =>
+      log.warn({
+        code: "HOOK_FAILED",
+        message: `carrying on despite the hook ${name}: ${reason}`,
+        hint: `read \`systemctl status ${name}\`, and correct or remove the hook`,
+      });
+    const done: string[] = [];
+    const take = async (step: string, command: Promise<unknown>): Promise<void> => {
+      try {
+        await command;
+        done.push(step);
+      } catch (error) {
+        if (!task.optional || !isRefusal(error)) throw error;
+        report(error.message);
+      }
+    };
+    if (toggle) await take(toggle, systemd.run([toggle, "--no-reload", "--", name], signal));
     if (reload) await systemd.reload(signal);
-    if (job) await systemd.queue(job, name, signal);
-    if (job && task.oncePerBoot) await startedThisBoot(root).set(name);
-    if (!toggle && !job) continue;
-    log.info(`${name}: ${[toggle, job].filter(Boolean).join(" and ")}`);
+    if (job) await take(job, systemd.queue(job, name, signal));
+    else if (failed && task.optional && task.running) report("it has failed");
+    if (job && task.oncePerBoot) {
+      if (done.includes(job)) await startedThisBoot(root).set(name);
+      await (done.includes(job) ? refusedThisBoot(root).clear(name) : refusedThisBoot(root).set(name));
+    }
+    if (done.length === 0) continue;
+    log.info(`${name}: ${done.join(" and ")}`);
     outcome = "changed";
   }
   return outcome;

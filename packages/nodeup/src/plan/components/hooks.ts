@@ -1,7 +1,17 @@
 import { effectiveHooks, type NamedHook } from "@nodeboot/kops";
 import type { PlanInput } from "../builder.ts";
 import { renderUnit } from "../render/unit-file.ts";
-import { CONTAINERD_UNIT, file, fileId, ids, PACKAGES_TASK, unit, UNIT_DIRECTORY, unitId, unitOff } from "../steps.ts";
+import {
+  CONTAINERD_UNIT,
+  file,
+  fileId,
+  ids,
+  KUBELET_UNIT,
+  PACKAGES_TASK,
+  unit,
+  UNIT_DIRECTORY,
+  unitId,
+} from "../steps.ts";
 import type { Task, TaskId } from "../task.ts";
 import { refuse } from "../unsupported.ts";
 
@@ -32,12 +42,14 @@ export function hooks({ config }: PlanInput, own: readonly Task[]): HookPlan {
     } else if (taken.has(fileId(path))) {
       clashes.push(`the hook "${hook.name}" (nodeup defines that unit; use a drop-in)`);
     } else if (hook.enabled === false) {
-      plan.tasks.push(unitOff(hook.unit, [PACKAGES_TASK]));
+      plan.tasks.push(unit(hook.unit, { enabled: false, running: false, optional: true, after: [PACKAGES_TASK] }));
     } else {
       // An environment or a command line may hold a token, and a package may ship a unit of this name.
       const source = file(path, text, { fromUser: true, after: [PACKAGES_TASK] });
-      plan.tasks.push(source, unit(hook.unit, { inputs: [source], oncePerBoot: true }));
-      (precedesContainerd(text) ? plan.beforeContainerd : plan.afterContainerd).push(unitId(hook.unit));
+      const optional = !unitsIn(text, "RequiredBy").some((name) => name === KUBELET_UNIT || name === CONTAINERD_UNIT);
+      plan.tasks.push(source, unit(hook.unit, { inputs: [source], oncePerBoot: true, optional }));
+      const early = unitsIn(text, "Before").includes(CONTAINERD_UNIT);
+      (early ? plan.beforeContainerd : plan.afterContainerd).push(unitId(hook.unit));
     }
   }
   refuse(clashes);
@@ -78,9 +90,13 @@ function fullReference(image: string): string {
   return located.includes(":") ? located : `${located}:latest`;
 }
 
-function precedesContainerd(definition: string): boolean {
-  return definition.split(/[\r\n]/).some((line) => {
-    const [key, ...words] = line.trim().split(/[=\s]+/);
-    return key === "Before" && words.includes(CONTAINERD_UNIT);
-  });
+/** The units that a definition lists under one key. A line that ends in a backslash goes on. */
+function unitsIn(definition: string, key: string): string[] {
+  return definition
+    .replace(/\\\r?\n/g, " ")
+    .split(/[\r\n]/)
+    .flatMap((line) => {
+      const [first, ...words] = line.trim().split(/[=\s]+/);
+      return first === key ? words : [];
+    });
 }
