@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { ApiServer, until } from "@nodeboot/sandbox";
 import t from "tap";
+import { plan } from "../../packages/nodeup/test/plan-fixture.ts";
 import { Container } from "./support/container.ts";
 import { GuestRoot } from "./support/guest-root.ts";
 import { Lab } from "./support/lab.ts";
@@ -44,11 +45,17 @@ t.test("nodeup's unit", async (t) => {
   worker.configure((config) => {
     config.packages = ["hello"];
     config.UpdatePolicy = "automatic";
-    config.Hooks = [[{ name: "afterwards", useRawManifest: true, manifest: hook }], null];
+    const broken = [
+      { name: "old-agent", requires: ["docker.service"], before: ["kubelet.service"], manifest: "ExecStart=/bin/true" },
+      { name: "no-command", manifest: "Type=simple" },
+      { name: "masked", manifest: "ExecStart=/bin/true" },
+    ];
+    config.Hooks = [[{ name: "afterwards", useRawManifest: true, manifest: hook }], broken];
   });
   const root = await GuestRoot.create(lab, worker);
   const guest = await Container.boot(lab, root);
   await guest.sh(stageProvisioning(root, "worker"));
+  await guest.sh("systemctl mask masked; echo NODE_OPTIONS=--require=/no/such/file >>/etc/environment");
   await guest.reboot();
   root.write("/opt/kops/conf/kube_env.yaml", readFileSync(worker.conf));
 
@@ -80,6 +87,29 @@ t.test("nodeup's unit", async (t) => {
 
   await t.test("lets a hook that is ordered after it run", async (t) => {
     t.equal(await guest.until("systemctl --quiet is-active afterwards && cat /run/hook-saw"), "active");
+  });
+
+  await t.test("names the hooks that systemd cannot start", async (t) => {
+    const warnings = await guest.journal("-t nodeup PRIORITY=4");
+    for (const name of ["old-agent", "no-command", "masked"])
+      t.match(warnings, new RegExp(`hook ${name}.*HOOK_FAILED`));
+  });
+
+  await t.test("is deaf to NODE_OPTIONS and SIGUSR1", async (t) => {
+    t.has(await guest.show("nodeup-launcher.service"), { Result: "success" });
+    const { MainPID } = await guest.show(NODEUP_UNIT);
+    t.notMatch(await guest.sh(`kill -USR1 ${MainPID}; cat /proc/${MainPID}/environ`), "NODE_OPTIONS");
+    await guest.sh("sed -i /NODE_OPTIONS/d /etc/environment");
+  });
+
+  await t.test("mounts no volume that has no pin", async (t) => {
+    const path = String.raw`/etc/systemd/system/mnt-a\x2db.mount`;
+    const { content } = plan({ VolumeMounts: [{ device: "/dev/b", path: "/mnt/a-b" }] })[`File/${path}`];
+    root.write(path, content.replace(/\/dev\/b|ext4/g, "tmpfs"));
+    const start = () => guest.attempt("systemctl daemon-reload; systemctl start /mnt/a-b");
+    t.match(await start(), { status: 1, stderr: /Assertion failed/ });
+    root.write(`${path}.d/50-nodeup-uuid.conf`, "[Mount]\nWhat=tmpfs\n");
+    t.same(await start(), CLEAN);
   });
 
   await t.test("gives each journal line a priority", async (t) => {
@@ -131,6 +161,7 @@ t.test("nodeup's unit", async (t) => {
     await guest.sh(`systemctl restart --no-block ${NODEUP_UNIT}`);
     await assertStaysFailed(t, guest, NODEUP_UNIT);
     t.match(await guest.journal("-t nodeup PRIORITY=3"), "CONFIG_INVALID");
+    t.notMatch(await guest.journal("-t nodeup"), /Debugger listening|NOTIFY_FAILED/);
   });
 });
 
@@ -204,6 +235,7 @@ t.test("protokube's unit", async (t) => {
     });
     t.equal(sandbox.aws.calls.length, calls);
     t.equal((await guest.journal("-t protokube")).match(/idling/g)?.length, 1);
+    t.notMatch(await guest.journal("-t protokube"), "NOTIFY_FAILED", "no stop so far has been taken for a failure");
   });
 });
 

@@ -17,7 +17,8 @@ const NEVER_HIDDEN = [
   "/sbin",
   "/lib",
   "/run/nodeup",
-  "/opt/kops/bin",
+  "/usr/local/bin/nodeup",
+  "/opt/kops/bin/nodeup",
   "/opt/kops/conf",
 ];
 
@@ -83,10 +84,10 @@ function volumeRefusals(config: NodeupConfig): string[] {
       hidden && `it would hide ${hidden}`,
       !device.startsWith("/") && "its device is not an absolute path",
       !FILESYSTEMS.some((known) => known === filesystem) && `${filesystem} is none of ${FILESYSTEMS.join(", ")}`,
-      (paths.has(path) || devices.has(device)) && "its path or device is given twice",
+      (paths.has(path) || devices.has(posix.normalize(device))) && "its path or device is given twice",
     );
     paths.add(path);
-    devices.add(device);
+    devices.add(posix.normalize(device));
     return faults.map((fault) => `the volumeMount at ${path} (${fault})`);
   });
 }

@@ -105,7 +105,7 @@ t.test("a side-loaded image goes into containerd before kubelet starts", async (
 t.test("a volume is mounted before containerd starts", async (t) => {
   const mount = { device: "/dev/nvme1n1", filesystem: "xfs", path: "/var/lib/containerd" };
   const { system, run } = await setUp(t, (config) => (config.VolumeMounts = [mount]));
-  system.overrides.push((line) => (line.startsWith("blkid") ? { stdout: "TYPE=xfs\nUUID=u\n" } : undefined));
+  system.overrides.push((line) => (line.startsWith("blkid -p") ? { stdout: "TYPE=xfs\nUUID=u\n" } : undefined));
   await run();
   inOrder(t, system.takeChanges(), /^systemctl start -- var-lib-containerd.mount/, /start .* containerd.service/);
 });

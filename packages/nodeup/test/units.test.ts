@@ -1,6 +1,9 @@
 import t from "tap";
+import { handlerContext } from "../../../test/support/handler-context.ts";
 import { inProcess } from "../../../test/support/in-process.ts";
 import { startCluster } from "../../../test/support/sandbox.ts";
+import { applyUnit } from "../src/host/handlers/units.ts";
+import { plan } from "./plan-fixture.ts";
 
 const restarts = (commands) =>
   commands.flatMap((line) => /^systemctl (?:re)?start --no-block -- (.*)/.exec(line)?.[1] ?? []);
@@ -39,4 +42,65 @@ t.test("only the unit whose input changed restarts, even after a crash in betwee
   system.takeChanges();
   await run();
   t.same(restarts(system.takeChanges()), ["kubelet.service"]);
+});
+
+async function withHook(t, hook, failing) {
+  const { sandbox, worker } = await startCluster(t);
+  worker.configure((config) => (config.Hooks = [[{ name: "agent", manifest: "ExecStart=/bin/true", ...hook }], null]));
+  const machine = inProcess(sandbox, worker);
+  machine.system.overrides.push((line) => (failing.test(line) ? { status: 5, stderr: "Unit not found." } : undefined));
+  return machine;
+}
+
+t.test("a hook that can be neither enabled nor started does not keep kubelet off", async (t) => {
+  const { system, run } = await withHook(t, {}, /(enable|start) .*agent/);
+  await run();
+  t.ok(restarts(system.takeChanges()).includes("kubelet.service"));
+});
+
+t.test("nor does one that cannot be turned off", async (t) => {
+  const { system, run } = await withHook(t, { enabled: false }, /(disable|stop) .*agent/);
+  system.units.set("agent.service", { active: true, enabled: true });
+  await run();
+  t.ok(restarts(system.takeChanges()).includes("kubelet.service"));
+});
+
+const HOOK = { name: "agent.service", enabled: true, running: true, oncePerBoot: true, optional: true };
+
+t.test("a hook's refused restart is reported at each run, and made once it can be", async (t) => {
+  const { system, context } = handlerContext(t);
+  await applyUnit(HOOK, context);
+  system.overrides.push((line) => (/restart/.test(line) ? { status: 5, stderr: "Unit x not found." } : undefined));
+  t.equal(await applyUnit(HOOK, { ...context, triggered: true }), "unchanged");
+  await applyUnit(HOOK, context);
+  t.same(context.log.codes, ["HOOK_FAILED", "HOOK_FAILED"]);
+  t.match(context.log.text, /hook agent.service: .*Unit x not found/);
+  system.overrides.pop();
+  t.same([await applyUnit(HOOK, context), await applyUnit(HOOK, context)], ["changed", "unchanged"]);
+});
+
+t.test("a hook that kubelet requires, or a systemd that does not answer, fails the task", async (t) => {
+  for (const [optional, stderr] of [
+    [false, "Unit x not found."],
+    [true, "Failed to start agent.service: Connection timed out"],
+  ]) {
+    const { system, context } = handlerContext(t);
+    system.overrides.push((line) => (/ start /.test(line) ? { status: 1, stderr } : undefined));
+    await t.rejects(applyUnit({ ...HOOK, optional }, context), { code: "COMMAND_FAILED", retryable: true });
+  }
+  const optional = (install) => {
+    const manifest = `[Service]\nExecStart=/bin/true\n[Install]\n${install}\n`;
+    const tasks = plan({ Hooks: [[{ name: "agent", useRawManifest: true, manifest }]] });
+    return tasks["Service/agent.service"].optional;
+  };
+  t.equal(optional("RequiredBy=a.service \\\n kubelet.service"), false);
+  t.equal(optional("WantedBy=kubelet.service\n#RequiredBy=kubelet.service"), true);
+});
+
+t.test("a volume may not hide an installed nodeup, and is never mounted without its pin", async (t) => {
+  for (const path of ["/usr/local", "/usr/local/bin/", "/opt", "/opt/kops/bin"])
+    t.throws(() => plan({ VolumeMounts: [{ path, device: "/dev/b" }] }), { message: /would hide .*\/nodeup/ });
+  const tasks = plan({ VolumeMounts: ["a", "b"].map((name) => ({ path: `/${name}`, device: `/dev/${name}` })) });
+  t.same(tasks["Volume//a"].others, [{ device: "/dev/b", mountPoint: "/b", unit: "b.mount" }]);
+  t.match(tasks["File//etc/systemd/system/a.mount"].content, /^AssertPathExists=.*a.mount.d\/50-nodeup-uuid/m);
 });

@@ -20,6 +20,7 @@ function setUp(t, disks) {
     const device = line.split(" ").at(-1);
     const disk = machine.disks[device];
     const found = (text) => (text ? { stdout: `${text}\n` } : { status: line.startsWith("findmnt") ? 1 : 2 });
+    if (line.includes("--source")) return found(machine.mounted === device && "/data");
     if (line.startsWith("findmnt")) return found(machine.mounted);
     if (line.includes("--match-token")) return found(withUuid(device.split("=").at(-1)));
     if (line.startsWith("blkid") && !disk)
@@ -76,7 +77,7 @@ t.test("a device that holds anything, or cannot be probed, is never formatted", 
     [{ "/dev/nvme1n1": {} }, ["blockdev", { stdout: "0\n" }], { code: "VOLUME_UNREADABLE" }],
     [
       { "/dev/nvme1n1": {}, "/dev/sdz": { TYPE: "ext4", UUID: "z" } },
-      ["findmnt", { stdout: "/dev/sdz\n" }],
+      ["findmnt --noheadings --nofsroot", { stdout: "/dev/sdz\n" }],
       { message: /sdz is already mounted/ },
     ],
   ];

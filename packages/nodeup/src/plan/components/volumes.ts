@@ -3,6 +3,7 @@ import type { Contribution, PlanInput } from "../builder.ts";
 import { renderUnit } from "../render/unit-file.ts";
 import { CONTAINERD_UNIT, directory, ids, KUBELET_UNIT, linesFile, PACKAGES_TASK } from "../steps.ts";
 import type { Task } from "../task.ts";
+import { pinPath } from "../volume-pin.ts";
 
 const LOCAL_UNITS = "/etc/systemd/system";
 
@@ -24,18 +25,19 @@ export function volumes({ config, facts }: PlanInput): Contribution {
   );
   return {
     packages: wanted.flatMap(mkfsPackages),
-    tasks: [...dropIns, ...wanted.flatMap((volume) => mount(volume, dropIns, mkfsPackages(volume).length > 0))],
+    tasks: [...dropIns, ...wanted.flatMap((volume) => mount(volume, wanted, dropIns, mkfsPackages(volume).length > 0))],
   };
 }
 
 /** The volume waits for the drop-ins, so that its reload makes systemd read them before either service starts. */
-function mount(volume: Volume, dropIns: readonly Task[], needsPackages: boolean): Task[] {
+function mount(volume: Volume, all: readonly Volume[], dropIns: readonly Task[], needsPackages: boolean): Task[] {
   const { device, path, filesystem, formatOptions, mountOptions } = volume;
   const unit = mountUnit(path);
   const definition = linesFile(
     `${LOCAL_UNITS}/${unit}`,
     renderUnit({
-      Unit: { Description: "A volume of this instance group" },
+      // Without the pin, a boot would mount whatever has the device's name by then, even what nodeup has refused.
+      Unit: { Description: "A volume of this instance group", AssertPathExists: pinPath(unit) },
       // With nofail the rest of the boot does not wait for a missing device.
       Mount: {
         What: device,
@@ -47,7 +49,10 @@ function mount(volume: Volume, dropIns: readonly Task[], needsPackages: boolean)
   );
   const mountPoint = directory(path);
   const after = [...ids([definition, mountPoint, ...dropIns]), ...(needsPackages ? [PACKAGES_TASK] : [])];
-  const action = { kind: "volume", device, mountPoint: path, unit, filesystem, formatOptions } as const;
+  const others = all
+    .filter((other) => other !== volume)
+    .map((other) => ({ device: other.device, mountPoint: other.path, unit: mountUnit(other.path) }));
+  const action = { kind: "volume", device, mountPoint: path, unit, filesystem, formatOptions, others } as const;
   return [definition, mountPoint, { id: `Volume/${path}`, ...action, after, triggers: [definition.id] }];
 }
 
