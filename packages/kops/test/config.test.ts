@@ -126,3 +126,32 @@ t.test("an asset is a hash and its mirrors", async (t) => {
   t.equal(parseAsset(`${hex}@https://a.test/k,file:///k`), undefined);
   t.equal(parseAsset("kubelet"), undefined);
 });
+
+t.test("an unquoted scalar is a number only where it is one to Go", async (t) => {
+  const read = (text) => parse(`KeypairIDs:\n  a: ${text}`).value.KeypairIDs.a;
+  const texts = [
+    "1234e567",
+    `0x${"5E".repeat(20)}`,
+    `0b${"1".repeat(65)}`,
+    "+0xFFFFFFFFFFFFFFFF",
+    "0x_",
+    "1.2.3",
+    "._5",
+    "+",
+    "1e",
+  ];
+  t.strictSame(texts.map(read), texts);
+  const numbers = {
+    "0o17": "15",
+    "017": "15",
+    "0X1f": "31",
+    "1.10": "1.1",
+    "1e3": "1000",
+    "12e5": "1.2e+06",
+    "-.inf": "-Inf",
+    "0.1234567891": "0.12345679",
+    "!!str 1.10": "1.10",
+    "!!float 2": "2",
+  };
+  t.strictSame(Object.keys(numbers).map(read), Object.values(numbers));
+});

@@ -14,7 +14,7 @@ t.test("kubelet's config file holds converted settings over safe defaults", asyn
     anonymousAuth: false,
     clusterDNS: "10.0.0.10",
     evictionSoft: "memory.available<1Gi, nodefs.available<15%",
-    evictionSoftGracePeriod: "memory.available=1m",
+    evictionSoftGracePeriod: "memory.available=1m,nodefs.available=2m",
     featureGates: { On: "True", Off: "0" },
     taints: ["gpu=yes:NoSchedule", "spot:NoExecute"],
     eventQPS: 0,
@@ -36,7 +36,7 @@ t.test("kubelet's config file holds converted settings over safe defaults", asyn
     authorization: { mode: "Webhook" },
     clusterDNS: ["10.0.0.10"],
     evictionSoft: { "memory.available": "1Gi", "nodefs.available": "15%" },
-    evictionSoftGracePeriod: { "memory.available": "1m" },
+    evictionSoftGracePeriod: { "memory.available": "1m", "nodefs.available": "2m" },
     featureGates: { On: true, Off: false },
     registerWithTaints: [
       { key: "gpu", value: "yes", effect: "NoSchedule" },
@@ -74,7 +74,7 @@ t.test("kube-proxy's pod follows its settings", async (t) => {
     memoryLimit: "1Gi",
     bindAddress: "@aws",
     ipvsScheduler: "$(HOME)",
-    ipvsExcludeCIDRs: ["a", "b"],
+    ipvsExcludeCIDRs: ["10.0.0.0/8", "::/0"],
     featureGates: { Z: "true", A: "false" },
   };
   const pod = parseYaml(
@@ -87,7 +87,7 @@ t.test("kube-proxy's pod follows its settings", async (t) => {
     "--conntrack-max-per-core=131072",
     "--feature-gates=A=false,Z=true",
     "--hostname-override=i-0abc",
-    "--ipvs-exclude-cidrs=a,b",
+    "--ipvs-exclude-cidrs=10.0.0.0/8,::/0",
     "--ipvs-scheduler=$$(HOME)",
     "--kubeconfig=/var/lib/kube-proxy/kubeconfig",
     "--master=https://api.internal.shop.example.org",

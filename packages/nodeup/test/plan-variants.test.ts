@@ -11,12 +11,12 @@ const on = (id, version) => ({ distribution: { id, version } });
 const commands = (tasks) => Object.values(tasks).flatMap(({ argv }) => argv?.slice(0, 2).join(" ") ?? []);
 
 t.test("containerd's additions are typed, quoted and applied last", async (t) => {
-  const configAdditions = { 'a."b.c".d': "true", oom_score: -9, "__proto__.x": 'q"\n[z]', version: 2 };
+  const configAdditions = { 'a."b.c".d': "true", oom_score: -9, "__proto__.x": 'q"\n[z]', version: 3 };
   const task = plan({ containerdConfig: { version: "2.1.0", configAdditions, nri: { pluginRequestTimeout: "3s" } } })[
     CONFIG
   ];
   const config = parseToml(task.content);
-  t.has(config, { a: { "b.c": { d: true } }, oom_score: -9, version: 2 });
+  t.has(config, { a: { "b.c": { d: true } }, oom_score: -9, version: 3 });
   t.same({ ...config.plugins["io.containerd.nri.v1.nri"] }, { disable: false, plugin_request_timeout: "3s" });
   t.strictSame([{}.x, config.z, task.secret], [undefined, undefined, true]);
   t.throws(() => plan({ containerdConfig: { configAdditions: { 'a."b': 1 } } }), { code: "UNSUPPORTED" });
@@ -119,4 +119,33 @@ t.test("kube-router's link is planned only where iproute2 is old", async (t) => 
     [link("ubuntu", "25.10"), link("debian", "13"), link("amzn", "2023")],
     [undefined, undefined, undefined],
   );
+});
+
+t.test("files that can hold a login are root's alone, and the operator's text is marked", async (t) => {
+  const registryMirrors = { "a.io": ["https://ecr.test/v2/hub", "https://b.test/v2"] };
+  const tasks = plan({ containerdConfig: { registryMirrors }, SysctlParameters: ["a=1"] });
+  const hosts = tasks["File//etc/containerd/certs.d/a.io/hosts.toml"];
+  t.has(hosts, { mode: 0o600, fromUser: true });
+  t.strictSame(
+    Object.values(parseToml(hosts.content).host).map((host) => host.override_path),
+    [true, undefined],
+  );
+  t.equal(tasks[CONFIG].mode, 0o600);
+  t.has(plan({ containerdConfig: { configOverride: "" } })[CONFIG], { mode: 0o600, secret: true });
+  t.ok(tasks["File//etc/sysctl.d/99-k8s-general.conf"].fromUser);
+});
+
+t.test("kubelet's flags and keys follow its version", async (t) => {
+  const KubeletConfig = { registerSchedulable: true, imageMinimumGCAge: "5m", authorizationMode: "RBAC" };
+  const [old, recent] = ["1.26.0", "1.34.0"].map((KubernetesVersion) => plan({ KubernetesVersion, KubeletConfig }));
+  t.match(old["File//etc/sysconfig/kubelet"].content, /--register-schedulable=true.*--container-runtime-endpoint=/);
+  t.notMatch(recent["File//etc/sysconfig/kubelet"].content, /schedulable|endpoint|gc-age/);
+  t.has(parseYaml(recent["File//var/lib/kubelet/kubelet.conf"].content), {
+    imageMinimumGCAge: "5m",
+    authorization: { mode: "Webhook" },
+  });
+  t.match(buildPlan(planInput({ KubeletConfig })).notes, [
+    /authorizationMode is left out/,
+    /registerSchedulable is left out/,
+  ]);
 });

@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, openSync, readFileSync, writeFileSync } from "node:fs";
+import { release } from "node:os";
 import { basename, dirname } from "node:path";
 import type { GuestRoot } from "./guest-root.ts";
 import { Guest } from "./guest.ts";
@@ -27,6 +28,9 @@ export class Container extends Guest {
 
   /** Resolves once ssh answers, which is before the boot has ended. The guest is killed when the test ends. */
   static async boot(lab: Lab, root: GuestRoot): Promise<Container> {
+    // No module can be loaded here, so the guest is told that the kernel has them.
+    const builtIn = ["br_netfilter", "nfnetlink_queue"].map((name) => `kernel/net/${name}.ko\n`);
+    root.write(`/usr/lib/modules/${release()}/modules.builtin`, builtIn.join(""));
     const container = new Container(lab, root, await addNamespace(lab.network, root.address));
     lab.t.teardown(async () => {
       if (!lab.t.passing()) {

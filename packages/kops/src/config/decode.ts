@@ -1,4 +1,5 @@
 import type * as z from "zod/mini";
+import { floatAsText } from "./go-numbers.ts";
 import { type ConfigProblem, formatPath, type Parsed } from "./problem.ts";
 import { readYaml } from "./yaml.ts";
 
@@ -56,7 +57,8 @@ function conform(schema: Schema, value: unknown, path: Path, warnings: ConfigPro
       if (!Array.isArray(value)) return value ?? [];
       return value.map((item, index) => conform(def.element, item, [...path, index], warnings));
     case "string":
-      if (typeof value === "bigint" || typeof value === "number" || typeof value === "boolean") return String(value);
+      if (typeof value === "number") return floatAsText(value);
+      if (typeof value === "bigint" || typeof value === "boolean") return String(value);
       return value ?? "";
     default:
       return typeof value === "bigint" ? Number(value) : value;

@@ -1,21 +1,21 @@
-import type { Settings, SettingTable } from "./settings.ts";
+import { NOT_NEGATIVE, type Settings, type SettingTable } from "./settings.ts";
 
 /** Every field of kOps's KubeProxy. Those without a flag shape the pod. */
 export const KUBE_PROXY_SETTINGS = {
   bindAddress: { type: "bindAddress", flag: "bind-address" },
   clusterCIDR: { type: "text", flag: "cluster-cidr" },
-  conntrackMaxPerCore: { type: "integer", flag: "conntrack-max-per-core" },
-  conntrackMin: { type: "integer", flag: "conntrack-min" },
+  conntrackMaxPerCore: { type: "integer", flag: "conntrack-max-per-core", range: NOT_NEGATIVE },
+  conntrackMin: { type: "integer", flag: "conntrack-min", range: NOT_NEGATIVE },
   featureGates: { type: "gates", flag: "feature-gates" },
   hostnameOverride: { type: "text", flag: "hostname-override" },
   ipvsExcludeCIDRs: { type: "list", flag: "ipvs-exclude-cidrs" },
-  ipvsMinSyncPeriod: { type: "duration", flag: "ipvs-min-sync-period" },
+  ipvsMinSyncPeriod: { type: "duration", flag: "ipvs-min-sync-period", range: [0, Infinity] },
   ipvsScheduler: { type: "text", flag: "ipvs-scheduler" },
-  ipvsSyncPeriod: { type: "duration", flag: "ipvs-sync-period" },
-  logLevel: { type: "integer", flag: "v" },
+  ipvsSyncPeriod: { type: "duration", flag: "ipvs-sync-period", range: [1, Infinity] },
+  logLevel: { type: "integer", flag: "v", range: NOT_NEGATIVE },
   master: { type: "text", flag: "master" },
   metricsBindAddress: { type: "text", flag: "metrics-bind-address" },
-  proxyMode: { type: "text", flag: "proxy-mode" },
+  proxyMode: { type: "text", flag: "proxy-mode", oneOf: ["iptables", "ipvs", "nftables", "userspace"] },
 
   cpuLimit: { type: "quantity" },
   cpuRequest: { type: "quantity" },

@@ -1,5 +1,6 @@
 import { isIP } from "node:net";
 import * as z from "zod/mini";
+import { QUANTITY } from "./quantity.ts";
 import { absolutePath, duration, line, mapOf, matching, struct, textThat } from "./values.ts";
 
 /** What each type of setting holds once parsed. */
@@ -37,6 +38,28 @@ export interface Setting {
   readonly key?: string;
   /** The value that stands for "not set". Default: empty text. Null when every value counts. */
   readonly unset?: false | 0 | null;
+  /** The first minor version of Kubernetes that has it. */
+  readonly since?: number;
+  /** The first that lacks its flag. 0 when all from 1.25 do. */
+  readonly removedIn?: number;
+  readonly oneOf?: readonly string[];
+  /** The least and the most, in ms for a duration. Default for an integer: 32 bits. */
+  readonly range?: readonly [number, number];
+  /** The feature gate that any value but `except` needs, and the minor version from which it is on by default. */
+  readonly gate?: { readonly name: string; readonly onFrom: number; readonly except?: number };
+}
+
+export const NOT_NEGATIVE = [0, 2 ** 31 - 1] as const;
+
+export function isSet(setting: Setting, value: unknown): boolean {
+  const { unset = "" } = setting;
+  const isEmpty = typeof value === "object" && Object.keys(value ?? {}).length === 0;
+  return value !== undefined && value !== unset && !isEmpty;
+}
+
+/** For a feature gate's value. */
+export function isOn(value: string): boolean {
+  return /^[1t]/i.test(value);
 }
 
 export type SettingTable = Readonly<Record<string, Setting>>;
@@ -51,10 +74,7 @@ export function settingsSchema<Table extends SettingTable>(table: Table): z.ZodM
     boolean: z.boolean(),
     integer: z.int(),
     duration: duration(),
-    quantity: matching(
-      /^\+?(\d+(\.\d*)?|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?$/,
-      "a quantity such as 100m or 1Gi",
-    ),
+    quantity: matching(QUANTITY, "a quantity such as 100m or 1Gi"),
     bindAddress: textThat((text) => text === "" || text === "@aws" || isIP(text) !== 0, "an IP address or @aws"),
     list: z.array(line()),
     map: mapOf(line()),

@@ -1,4 +1,5 @@
-import { CST, Composer, type Document, Lexer, Parser, type Tags, visit } from "yaml";
+import { CST, Composer, type Document, Lexer, Parser, type Tags } from "yaml";
+import { readNumber } from "./go-numbers.ts";
 import type { Parsed } from "./problem.ts";
 
 /** In bytes. kops-controller serves about 5 kB, plus the cluster's file assets and hooks. */
@@ -26,7 +27,6 @@ export function readYamlDocuments(text: string, rewrite?: (document: Document) =
   const composer = new Composer({
     version: "1.1",
     customTags: goTags,
-    intAsBigInt: true,
     uniqueKeys: false,
     logLevel: "silent",
   });
@@ -38,12 +38,6 @@ export function readYamlDocuments(text: string, rewrite?: (document: Document) =
       const line = source.slice(0, error.pos[0]).split("\n").length;
       return refuse(`is not valid YAML at line ${line}: ${error.code.toLowerCase().replaceAll("_", " ")}`);
     }
-    visit(document, {
-      // The library takes `e5` and `.` for numbers. Go writes them unquoted, as the text they are.
-      Scalar(_, scalar) {
-        if (Number.isNaN(scalar.value)) scalar.value = scalar.source;
-      },
-    });
     rewrite?.(document);
     try {
       values.push(document.toJS({ maxAliasCount: ALIAS_LIMIT }));
@@ -70,9 +64,13 @@ function tokenize(source: string): Parsed<CST.Token[]> {
   return { ok: true, value: [...tokens, ...parser.end()], warnings: [] };
 }
 
-/** Go leaves dates and base-60 numbers such as `12:30` as text. */
+/** Go leaves dates as text, and has its own idea of a number. */
 function goTags(tags: Tags): Tags {
-  return tags.filter((tag) => typeof tag === "string" || !(tag.format === "TIME" || tag.tag.endsWith(":timestamp")));
+  return [
+    ...tags.filter((tag) => typeof tag === "string" || !/:(int|float|timestamp)$/.test(tag.tag)),
+    { tag: "tag:yaml.org,2002:int", default: true, test: /^[-+.\d]/, resolve: readNumber },
+    { tag: "tag:yaml.org,2002:float", resolve: readNumber },
+  ];
 }
 
 function refuse(message: string): Parsed<never> {

@@ -4,7 +4,8 @@ import { unlessMissing } from "@nodeboot/daemon";
 import { type BootConfig, isIpv6Only, type NodeupConfig, podsUseEnis, wantsNvidia } from "@nodeboot/kops";
 import type { Root } from "../host/root.ts";
 import type { InstanceTypeInfo } from "../join/instance-type.ts";
-import { claimsNewInterfaces, type Distribution, readDistribution } from "./distribution.ts";
+import { claimsNewInterfaces, type Distribution, needsNftables, readDistribution } from "./distribution.ts";
+import { kernelWithoutExtraModules } from "./kernel.ts";
 import { findPrimaryInterface, readAddressBasedName, readLocalIpv4 } from "./network.ts";
 
 export type Arch = "amd64" | "arm64";
@@ -30,6 +31,8 @@ export interface HostFacts {
   readonly primaryInterface?: string;
   readonly instanceType?: InstanceTypeInfo;
   readonly bpfMounted?: boolean;
+  /** The running kernel's release, on a RHEL or Rocky 10 that lacks its kernel-modules-extra. */
+  readonly kernelWithoutExtraModules?: string;
 }
 
 export interface FactInputs {
@@ -72,6 +75,7 @@ export async function gatherFacts(inputs: FactInputs, signal: AbortSignal): Prom
     primaryInterface,
     instanceType,
     bpfMounted,
+    kernelWithoutExtraModules: needsNftables(distribution) ? await kernelWithoutExtraModules(root) : undefined,
   };
 }
 

@@ -1,7 +1,13 @@
-import { classify } from "@nodeboot/daemon";
+import { classify, DaemonError } from "@nodeboot/daemon";
+import { listsModule } from "../../facts/kernel.ts";
 import type { ModuleTask } from "../../plan/task.ts";
 import { commandFailure } from "../exec.ts";
 import type { Outcome, SystemContext } from "./handler.ts";
+
+const SIGNS_OF_MODULES: Readonly<Record<string, string>> = {
+  br_netfilter: "/proc/sys/net/bridge/bridge-nf-call-iptables",
+  nfnetlink_queue: "/proc/net/netfilter/nfnetlink_queue",
+};
 
 /** At later boots systemd-sysctl loads the file by itself. */
 export async function applySysctl({ exec, signal, triggered, log }: SystemContext): Promise<Outcome> {
@@ -17,7 +23,8 @@ export async function applySysctl({ exec, signal, triggered, log }: SystemContex
   return "changed";
 }
 
-export async function applyModule({ name }: ModuleTask, { exec, root, signal, log }: SystemContext): Promise<Outcome> {
+export async function applyModule({ name, optional }: ModuleTask, context: SystemContext): Promise<Outcome> {
+  const { exec, root, signal, log } = context;
   if (await root.exists(`/sys/module/${name}`)) return "unchanged";
   const argv = ["modprobe", name] as const;
   const failure = await exec(argv, { signal }).then(
@@ -26,6 +33,19 @@ export async function applyModule({ name }: ModuleTask, { exec, root, signal, lo
   );
   signal.throwIfAborted();
   if (!failure) return "changed";
-  log.warn({ code: "MODULE_NOT_LOADED", message: failure.message, hint: "harmless if the kernel has it built in" });
+  if (await isBuiltIn(name, root)) return "unchanged";
+  if (!optional) {
+    throw new DaemonError("MODULE_NOT_LOADED", `pod networking needs the kernel module ${name}: ${failure.message}`, {
+      retryable: true,
+      hint: "install the running kernel's modules (kernel-modules-extra on RHEL and Rocky), or boot another kernel",
+    });
+  }
+  log.warn({ code: "MODULE_NOT_LOADED", message: failure.message, hint: "this cluster's networking works without it" });
   return "unchanged";
+}
+
+/** /sys/module lists built-in code only if it has parameters, and a kernel need not come with an index. */
+async function isBuiltIn(name: string, root: SystemContext["root"]): Promise<boolean> {
+  const sign = SIGNS_OF_MODULES[name];
+  return (sign !== undefined && (await root.exists(sign))) || listsModule(root, "builtin", name);
 }

@@ -1,32 +1,44 @@
-import { additionPath, type ContainerdConfig, type NodeupConfig } from "@nodeboot/kops";
+import {
+  type Addition,
+  containerdMajor,
+  type ContainerdSettings,
+  criPath,
+  hasApiPath,
+  type NodeupConfig,
+  REGISTRY_DIRECTORY,
+} from "@nodeboot/kops";
 import { stringify } from "smol-toml";
 import { file, linesFile } from "../steps.ts";
 import type { Task } from "../task.ts";
 import { CNI_TEMPLATE } from "./kubenet.ts";
 
 export const CONFIG_FILE = "/etc/containerd/config.toml";
-const REGISTRY_DIRECTORY = "/etc/containerd/certs.d";
+/** Any of these files can hold a registry's login, and only containerd reads them. */
+const ROOT_ONLY = 0o600;
 
 type Table = Record<string, unknown>;
-type Entry = readonly [path: readonly string[], value: string | number | boolean | undefined];
+type Entry = readonly [path: readonly string[], value: Addition["value"] | undefined];
 
-/** An override or an addition can hold a registry's password. */
-export function configFile(config: NodeupConfig): Task {
-  const { configOverride, configAdditions = {} } = config.containerdConfig;
-  if (configOverride !== undefined) return file(CONFIG_FILE, configOverride, { secret: true });
-  const additions = Object.keys(configAdditions)
-    .sort()
-    .map((key): Entry => [additionPath(key) ?? [key], typed(configAdditions[key])]);
-  return tomlFile(CONFIG_FILE, [...ownEntries(config), ...additions], additions.length > 0);
+export function configFile(config: NodeupConfig, { additions, mirrors }: ContainerdSettings): Task {
+  const { configOverride } = config.containerdConfig;
+  if (configOverride !== undefined) return file(CONFIG_FILE, configOverride, { mode: ROOT_ONLY, secret: true });
+  const entries = [
+    ...ownEntries(config, Object.keys(mirrors).length > 0),
+    ...additions.map(({ path, value }): Entry => [path, value]),
+  ];
+  return linesFile(CONFIG_FILE, [renderToml(entries)], { mode: ROOT_ONLY, secret: additions.length > 0 });
 }
 
-export function mirrorFiles({ configOverride, registryMirrors = {} }: ContainerdConfig): Task[] {
-  if (configOverride !== undefined) return [];
-  return Object.entries(registryMirrors).map(([registry, endpoints]) => {
-    const hosts = Object.fromEntries(endpoints.map((endpoint) => [endpoint, { capabilities: ["pull", "resolve"] }]));
+export function mirrorFiles({ mirrors }: ContainerdSettings): Task[] {
+  const host = (endpoint: string): Table => ({
+    capabilities: ["pull", "resolve"],
+    ...(hasApiPath(endpoint) && { override_path: true }),
+  });
+  return Object.entries(mirrors).map(([registry, endpoints]) => {
+    const hosts = Object.fromEntries(endpoints.map((endpoint) => [endpoint, host(endpoint)]));
     const path = `${REGISTRY_DIRECTORY}/${registry === "*" ? "_default" : registry}/hosts.toml`;
     const secret = endpoints.some((endpoint) => /[@?]/.test(endpoint));
-    return linesFile(path, [stringify({ host: hosts }).trimEnd()], { secret });
+    return linesFile(path, [stringify({ host: hosts }).trimEnd()], { mode: ROOT_ONLY, fromUser: true, secret });
   });
 }
 
@@ -34,7 +46,10 @@ export function mirrorFiles({ configOverride, registryMirrors = {} }: Containerd
 export function containerdNotes({ containerdConfig: settings, UsesKubenet }: NodeupConfig): string[] {
   const { skipInstall, configOverride, configAdditions = {}, registryMirrors = {}, nri } = settings;
   if (!skipInstall && configOverride === undefined) {
-    const staysOn = nri?.enabled === false && isVersion2(settings);
+    if (nri && nri.enabled !== false && /^v?1\.[0-6](\D|$)/.test(settings.version ?? "")) {
+      return ["nri has no effect, as in kOps: it needs containerd 1.7"];
+    }
+    const staysOn = nri?.enabled === false && containerdMajor(settings) === 2;
     return staysOn ? ["nri.enabled: false leaves containerd 2's default, which is on, as in kOps"] : [];
   }
   const inUse = {
@@ -52,41 +67,28 @@ export function containerdNotes({ containerdConfig: settings, UsesKubenet }: Nod
     : [];
 }
 
-function isVersion2({ version = "" }: ContainerdConfig): boolean {
-  return Number.parseInt(version.replace(/^v/, "")) >= 2;
-}
-
-/** containerd 2 split the CRI plugin in two, and reads that layout as version 3. */
-function ownEntries({ containerdConfig: settings, UsesKubenet }: NodeupConfig): Entry[] {
-  const split = isVersion2(settings);
-  const runtime = ["plugins", split ? "io.containerd.cri.v1.runtime" : "io.containerd.grpc.v1.cri"];
-  const images = split ? ["plugins", "io.containerd.cri.v1.images"] : runtime;
-  const runc = [...runtime, "containerd", "runtimes", "runc"];
+function ownEntries({ containerdConfig: settings, UsesKubenet }: NodeupConfig, hasMirrors: boolean): Entry[] {
+  const major = containerdMajor(settings);
+  const cri = (key: string): readonly string[] => criPath(key.split("."), major);
   const nriPlugin = ["plugins", "io.containerd.nri.v1.nri"];
   const nri = settings.nri?.enabled === false ? undefined : settings.nri;
-  const hasMirrors = Object.keys(settings.registryMirrors ?? {}).length > 0;
   return [
-    [["version"], split ? 3 : 2],
-    [[...images, ...(split ? ["pinned_images", "sandbox"] : ["sandbox_image"])], settings.sandboxImage || undefined],
-    [[...images, "registry", "config_path"], hasMirrors ? REGISTRY_DIRECTORY : undefined],
-    [[...runtime, "enable_selinux"], settings.selinuxEnabled || undefined],
-    [[...runtime, "cni", "conf_template"], UsesKubenet ? CNI_TEMPLATE : undefined],
-    [[...runtime, "containerd", "default_runtime_name"], "runc"],
-    [[...runc, "runtime_type"], "io.containerd.runc.v2"],
-    [[...runc, "options", "SystemdCgroup"], true],
+    [["version"], major === 2 ? 3 : 2],
+    [cri("sandbox_image"), settings.sandboxImage || undefined],
+    [cri("registry.config_path"), hasMirrors ? REGISTRY_DIRECTORY : undefined],
+    [cri("enable_selinux"), settings.selinuxEnabled || undefined],
+    [cri("cni.conf_template"), UsesKubenet ? CNI_TEMPLATE : undefined],
+    [cri("containerd.default_runtime_name"), "runc"],
+    [cri("containerd.runtimes.runc.runtime_type"), "io.containerd.runc.v2"],
+    [cri("containerd.runtimes.runc.options.SystemdCgroup"), true],
     [[...nriPlugin, "disable"], nri && false],
     [[...nriPlugin, "plugin_registration_timeout"], nri?.pluginRegistrationTimeout],
     [[...nriPlugin, "plugin_request_timeout"], nri?.pluginRequestTimeout],
   ];
 }
 
-/** The cluster spec has no booleans here, so these two words stand for them. */
-function typed(value: Entry[1]): Entry[1] {
-  return value === "true" || value === "false" ? value === "true" : value;
-}
-
 /** A later entry replaces whatever an earlier one put in its way. */
-function tomlFile(path: string, entries: readonly Entry[], secret: boolean): Task {
+function renderToml(entries: readonly Entry[]): string {
   // With no prototype, a key such as __proto__ is a key like any other.
   const newTable = (): Table => Object.create(null) as Table;
   const document = newTable();
@@ -97,5 +99,5 @@ function tomlFile(path: string, entries: readonly Entry[], secret: boolean): Tas
       else table = (typeof table[key] === "object" ? table[key] : (table[key] = newTable())) as Table;
     }
   }
-  return linesFile(path, [stringify(document).trimEnd()], { secret });
+  return stringify(document).trimEnd();
 }

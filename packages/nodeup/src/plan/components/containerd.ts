@@ -1,4 +1,4 @@
-import type { SettingTable } from "@nodeboot/kops";
+import { formatProblem, reviewContainerd, type SettingTable } from "@nodeboot/kops";
 import { usesApt } from "../../facts/distribution.ts";
 import { executable, executables, hasAsset } from "../assets.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
@@ -49,25 +49,27 @@ export function runtimeEndpoint({ config }: PlanInput): string {
 export function containerd(input: PlanInput): Contribution {
   const { config } = input;
   const { containerdConfig: settings, packages = [] } = config;
-  const notes = containerdNotes(config);
+  const { value: reviewed, warnings } = reviewContainerd(settings);
+  const notes = [...containerdNotes(config), ...warnings.map(formatProblem)];
   if (settings.skipInstall) {
     // The image's own containerd is left alone, unless a drop-in or a volume calls for a restart.
     const service = unit(CONTAINERD_UNIT, { enabled: undefined, running: undefined });
     return { tasks: [service], beforeKubelet: [service.id], notes };
   }
+  const flags = renderFlags(FLAGS, { ...settings, logLevel: reviewed.logLevel });
   const inputs = [
     executables(input, "containerd", {
       members: "^((bin|docker)/(containerd|ctr)|usr/local/bin/(containerd|crictl|ctr))[^/]*$",
       directory: "/usr/bin",
       required: ["containerd", "containerd-shim-runc-v2"],
     }),
-    configFile(config),
+    configFile(config, reviewed),
     ...cniTemplate(config),
-    linesFile(ENVIRONMENT_FILE, renderEnvironment({ CONTAINERD_OPTS: joinWords(renderFlags(FLAGS, settings)) })),
+    linesFile(ENVIRONMENT_FILE, renderEnvironment({ CONTAINERD_OPTS: joinWords(flags) })),
     unitFile(CONTAINERD_UNIT, definition(input)),
   ];
   // These are read afresh for each container or pull, so a change needs no restart.
-  const usedLater = [runc(input), ...mirrorFiles(settings)];
+  const usedLater = [runc(input), ...mirrorFiles(reviewed)];
   // containerd probes for optional tools and SELinux policy only as it starts, and a package may bring them.
   const needsPackages = packages.length > 0 || settings.selinuxEnabled;
   const after = [

@@ -1,7 +1,7 @@
 import { isIpv6Only, type NodeupConfig } from "@nodeboot/kops";
 import { needsNftables } from "../../facts/distribution.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
-import { ids, linesFile, SYSCTL_TASK } from "../steps.ts";
+import { ids, linesFile, PACKAGES_TASK, SYSCTL_TASK } from "../steps.ts";
 import type { Task } from "../task.ts";
 
 type Sysctls = Readonly<Record<string, string | number>>;
@@ -37,9 +37,19 @@ const WITH_CILIUM: Sysctls = {
 };
 
 export function kernel(input: PlanInput): Contribution {
+  const { config, facts } = input;
   const names = moduleNames(input);
-  const modules = names.map((name): Task => ({ id: `Module/${name}`, kind: "module", name, after: [] }));
-  const settings = linesFile("/etc/sysctl.d/99-k8s-general.conf", sysctlLines(input.config));
+  // A package may bring the module.
+  const after = needsNftables(facts.distribution) || config.packages?.length ? [PACKAGES_TASK] : [];
+  const modules = names.map((name): Task => ({
+    id: `Module/${name}`,
+    kind: "module",
+    name,
+    optional: isOptional(name, config),
+    after,
+  }));
+  const fromUser = Boolean(config.SysctlParameters?.length);
+  const settings = linesFile("/etc/sysctl.d/99-k8s-general.conf", sysctlLines(config), { fromUser });
   // A module brings its own keys, such as net.bridge.*, which the operator may have set.
   const load: Task = {
     id: SYSCTL_TASK,
@@ -47,7 +57,23 @@ export function kernel(input: PlanInput): Contribution {
     after: [settings.id, ...ids(modules)],
     triggers: [settings.id],
   };
-  return { tasks: [...modules, linesFile("/etc/modules-load.d/nodeup.conf", names), settings, load] };
+  return {
+    tasks: [...modules, linesFile("/etc/modules-load.d/nodeup.conf", names), settings, load],
+    packages: facts.kernelWithoutExtraModules ? [extraModulesPackage(facts.kernelWithoutExtraModules)] : [],
+  };
+}
+
+/** Without the release, dnf would install a newer kernel's. A flavour such as `+64k` has packages of its own. */
+function extraModulesPackage(release: string): string {
+  const [version, flavour] = release.split("+");
+  return `kernel${flavour ? `-${flavour}` : ""}-modules-extra-${version}`;
+}
+
+function isOptional(name: string, { Networking, KubeProxy }: NodeupConfig): boolean {
+  const { amazonVPC, calico, cilium, kubeRouter } = Networking;
+  // These three route each pod's traffic, with no bridge.
+  if (name === "br_netfilter") return Boolean(amazonVPC ?? calico ?? cilium);
+  return name === "ip_set" && !calico && !kubeRouter && KubeProxy?.proxyMode !== "ipvs";
 }
 
 function moduleNames({ config, facts: { distribution } }: PlanInput): string[] {

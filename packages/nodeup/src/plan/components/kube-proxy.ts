@@ -1,4 +1,4 @@
-import { KUBE_PROXY_SETTINGS, type KubeProxyConfig } from "@nodeboot/kops";
+import { formatProblem, KUBE_PROXY_SETTINGS, type KubeProxyConfig, reviewKubeProxy } from "@nodeboot/kops";
 import { needsNftables } from "../../facts/distribution.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
 import { apiServerUrl, certificateRequest, kubeconfig, required } from "../credentials.ts";
@@ -22,8 +22,9 @@ const HOST_PATHS = [
 ];
 
 export function kubeProxy(input: PlanInput): Contribution {
-  const given = input.config.KubeProxy;
-  if (!given) return {};
+  const { KubeProxy, KubernetesVersion } = input.config;
+  if (!KubeProxy) return {};
+  const { value: given, warnings } = reviewKubeProxy(KubeProxy, KubernetesVersion);
   const replacesMode = needsNftables(input.facts.distribution) && (given.proxyMode || "iptables") === "iptables";
   const settings = replacesMode ? { ...given, proxyMode: "nftables" } : given;
   // A running kubelet starts the pod at once, and a missing host path would be made as a directory.
@@ -36,6 +37,7 @@ export function kubeProxy(input: PlanInput): Contribution {
     certificates: [certificateRequest(input, "kube-proxy")],
     packages: settings.enabled && settings.proxyMode === "nftables" ? ["nftables"] : [],
     notes: [
+      ...warnings.map(formatProblem),
       ...(renamed ? [`KubeProxy.hostnameOverride is replaced by ${nodeName}, as in kOps`] : []),
       ...(replacesMode && given.proxyMode ? ["KubeProxy.proxyMode is replaced by nftables, as in kOps"] : []),
     ],

@@ -1,4 +1,4 @@
-import { type KubeletConfig, podsUseEnis, sortNodeLabels } from "@nodeboot/kops";
+import { formatProblem, type KubeletConfig, podsUseEnis, reviewKubelet, sortNodeLabels } from "@nodeboot/kops";
 import { RESOLVED_UPLINKS } from "../../facts/index.ts";
 import type { PlanInput } from "../builder.ts";
 import { CA_FILE } from "../credentials.ts";
@@ -9,7 +9,7 @@ const KUBELET_MAX_PODS = 110;
 
 /** The config's settings, with nodeup's defaults beneath them and what only nodeup may decide on top. */
 export function kubeletSettings(input: PlanInput): KubeletConfig {
-  const given = input.config.KubeletConfig;
+  const given = reviewKubelet(input.config).value;
   return {
     authenticationTokenWebhook: true,
     runtimeRequestTimeout: "15m0s",
@@ -42,7 +42,7 @@ export function kubeletNotes(input: PlanInput): string[] {
   }
   if (invalid.length > 0)
     notes.push(`these labels are left out, as their key or value is not valid: ${invalid.join(", ")}`);
-  return notes;
+  return [...notes, ...reviewKubelet(input.config).warnings.map(formatProblem)];
 }
 
 /** Each interface keeps one address for itself. The CNI's pod and kube-proxy use the host's. */

@@ -1,4 +1,4 @@
-import { isIpv6Only, KUBELET_SETTINGS, type KubeletConfig } from "@nodeboot/kops";
+import { isIpv6Only, KUBELET_SETTINGS, type KubeletConfig, kubernetesMinor } from "@nodeboot/kops";
 import { hasPodAddresses } from "../../facts/index.ts";
 import { executable } from "../assets.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
@@ -40,6 +40,7 @@ export function kubelet(input: PlanInput): Contribution {
   const flags = [
     ...renderFlags(KUBELET_SETTINGS, settings),
     ...addressFlags(input),
+    ...(hasEndpointKey(input) ? [] : [`--container-runtime-endpoint=${runtimeEndpoint(input)}`]),
     `--config=${CONFIG_FILE}`,
     ...provider.kubeletFlags,
   ];
@@ -74,13 +75,18 @@ function addressFlags({ config, facts }: PlanInput): string[] {
   return isIpv6Only(config.Networking) ? [...primary, "--node-ip=::"] : primary;
 }
 
+/** An older kubelet ignores containerRuntimeEndpoint, and exits without the flag. */
+function hasEndpointKey({ config }: PlanInput): boolean {
+  return kubernetesMinor(config.KubernetesVersion) >= 27;
+}
+
 function configuration(input: PlanInput, settings: KubeletConfig): object {
   const { availabilityZone, instanceId } = input.facts.identity;
   return {
     apiVersion: "kubelet.config.k8s.io/v1beta1",
     kind: "KubeletConfiguration",
     providerID: `aws:///${availabilityZone}/${instanceId}`,
-    containerRuntimeEndpoint: runtimeEndpoint(input),
+    containerRuntimeEndpoint: hasEndpointKey(input) ? runtimeEndpoint(input) : undefined,
     ...renderConfigKeys(KUBELET_SETTINGS, settings),
   };
 }

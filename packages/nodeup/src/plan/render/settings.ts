@@ -1,4 +1,12 @@
-import type { Setting, Settings, SettingTable, SettingType, SettingValues } from "@nodeboot/kops";
+import {
+  isOn,
+  isSet,
+  type Setting,
+  type Settings,
+  type SettingTable,
+  type SettingType,
+  type SettingValues,
+} from "@nodeboot/kops";
 
 type Value = SettingValues[SettingType];
 type Tree = Record<string, unknown>;
@@ -8,7 +16,7 @@ const CONVERSIONS: { readonly [Type in SettingType]?: (value: SettingValues[Type
   commaList: (text) => text.split(","),
   thresholds: (text) => splitPairs(text, "<"),
   pairs: (text) => splitPairs(text, "="),
-  gates: (gates) => Object.fromEntries(Object.entries(gates).map(([name, on]) => [name, /^[1t]/i.test(on)])),
+  gates: (gates) => Object.fromEntries(Object.entries(gates).map(([name, on]) => [name, isOn(on)])),
   taints: (taints) => taints.map(parseTaint),
 };
 
@@ -36,9 +44,7 @@ export function renderConfigKeys<Table extends SettingTable>(table: Table, setti
 function given(table: SettingTable, settings: Readonly<Record<string, Value | undefined>>): [Setting, Value][] {
   return Object.entries(table).flatMap(([field, setting]): [Setting, Value][] => {
     const value = settings[field];
-    const { unset = "" } = setting;
-    const isEmpty = typeof value === "object" && Object.keys(value).length === 0;
-    return value === undefined || value === unset || isEmpty ? [] : [[setting, value]];
+    return value !== undefined && isSet(setting, value) ? [[setting, value]] : [];
   });
 }
 
