@@ -1,4 +1,4 @@
-import { cpSync, rmSync } from "node:fs";
+import { cpSync, rmSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { ApiServer } from "@nodeboot/sandbox";
 import t from "tap";
 import { doctor } from "../support/doctor.ts";
@@ -64,6 +64,20 @@ t.test("after a join", async (t) => {
   worker.setReady(false);
   rmSync(worker.path("/var/lib/kubelet/kubeconfig"));
   await expect(["failed kubelet KUBELET_CREDENTIALS_INVALID"], /is missing/);
+});
+
+t.test("a binary that differs from its receipt fails the assets link", async (t) => {
+  const { worker } = await startCluster(t);
+  await worker.nodeup().exited;
+  const kubelet = worker.path("/usr/local/bin/kubelet");
+  const { size, atimeMs, mtimeMs } = statSync(kubelet);
+  writeFileSync(kubelet, Buffer.alloc(size));
+  utimesSync(kubelet, atimeMs / 1000, mtimeMs / 1000);
+  rmSync(worker.path("/usr/bin/ctr"));
+  const { trouble, text } = await doctor(worker);
+  t.equal(trouble[0], "failed assets FILES_DRIFTED");
+  t.match(text, "/usr/local/bin/kubelet");
+  t.match(text, "/usr/bin/ctr");
 });
 
 t.test("certificates near their end are a warning", async (t) => {

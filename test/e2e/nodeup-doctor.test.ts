@@ -113,7 +113,7 @@ const faults: [string, (cluster: Cluster) => unknown, string, RegExp, string?][]
     "another role",
     (c) => (c.worker.instance.role = new Role("web")),
     FORBIDDEN,
-    /web is not the cluster's usual node role[^]*verify err/,
+    /web is not the cluster's usual node role[^]*failed to verify token:/,
   ],
   [
     "a new instance",

@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { statSync, writeFileSync } from "node:fs";
 import { createServer } from "node:https";
+import { rootCertificates } from "node:tls";
 import { until } from "@nodeboot/sandbox";
 import t from "tap";
 import { startCluster } from "../support/sandbox.ts";
@@ -43,6 +44,28 @@ t.test("downloads use the proxy, https through CONNECT, and IMDS and /bootstrap 
   const seen = sandbox.proxy.calls.map(({ method, action, authorization }) => `${method} ${action} ${authorization}`);
   const login = `Basic ${btoa("user:hunter@2")}`;
   t.same([...new Set(seen)], [`CONNECT ${authority} ${login}`, `GET ${new URL(sandbox.assets.url).host} ${login}`]);
+});
+
+t.test("a proxy and a CA that are mended while nodeup waits are used", async (t) => {
+  const { sandbox, worker } = await startCluster(t);
+  const identity = await sandbox.ca.issueWithKey({ commonName: "mirror", usage: "server", names: ["mirror.test"] });
+  const mirror = createServer(identity, ({ url }, reply) => {
+    reply.writeHead(302, { location: sandbox.assets.url + url }).end();
+  }).listen(0, "127.0.0.1");
+  t.teardown(() => void mirror.close().closeAllConnections());
+  await once(mirror, "listening");
+  sandbox.proxy.hosts.set("mirror.test", "127.0.0.1");
+  rewriteAssets(worker, (asset) => asset.replace(sandbox.assets.url, `https://mirror.test:${mirror.address().port}`));
+  Object.assign(worker.env, { https_proxy: "http://127.0.0.1:1", SSL_CERT_FILE: `${worker.directory}/roots.pem` });
+  worker.write("/etc/environment", "https_proxy=http://127.0.0.1:1\n");
+  writeFileSync(worker.env.SSL_CERT_FILE, rootCertificates[0]);
+
+  const run = worker.nodeup();
+  await until(() => run.stderr.includes("ECONNREFUSED 127.0.0.1:1"));
+  worker.write("/etc/environment", `\uFEFFexport HTTPS_PROXY="${sandbox.proxy.url}"\r\n`);
+  await until(() => /mirror\.test.*certificate/.test(run.stderr));
+  writeFileSync(worker.env.SSL_CERT_FILE, sandbox.ca.certificate);
+  t.match(await run.exited, { status: 0 });
 });
 
 t.test("a CIDR in no_proxy goes direct", async (t) => {

@@ -76,7 +76,7 @@ t.test("expired credentials are read again, and the 403 says what was signed and
   const { worker } = await startCluster(t);
   worker.imds.expireCredentials();
   const line =
-    /403: failed to verify token \(signed as role nodes\S+ for sts\.us-west-2\S+; our clock agrees.*verify err/;
+    /403: failed to verify token \(signed as role nodes\S+ for sts\.us-west-2\S+; our clock agrees.*failed to verify token:.*EC2 throttles/;
   await recovers(t, worker.nodeup(), line, () => worker.imds.rotateCredentials());
 });
 
@@ -109,4 +109,26 @@ t.test("a wrong clock is measured, and the controller's time is used to sign and
     master.controller.calls.map(({ status }) => status),
     [403, 200, 200],
   );
+});
+
+t.test("an oversize reply and a 500 from the controller are retried, and the hint needs no API server", async (t) => {
+  const { master, worker } = await startCluster(t);
+  master.controller.inject({ status: 200, message: "a".repeat(33 * 1024 * 1024), times: 1 });
+  master.controller.apiServerDown = true;
+  const run = worker.nodeup();
+  await until(() => run.stderr.includes("answered 500"));
+  master.controller.apiServerDown = false;
+  const { status, stderr } = await run.exited;
+  t.equal(status, 0);
+  t.match(stderr, /larger than the limit[^]*API server is down.*\/var\/log\/containers/);
+  t.notMatch(stderr, "kubectl");
+});
+
+t.test("the words that a 403's hint names find the reason in the controller's log", async (t) => {
+  const { master, worker } = await startCluster(t);
+  master.controller.ec2Fails = true;
+  const run = worker.nodeup();
+  const [, marker, cause] = await until(() => /reason after "(.*?)".*"(.*?)" there means/.exec(run.stderr));
+  await run.stop();
+  t.match(master.controller.log[0], `${marker} ${cause}`);
 });

@@ -1,5 +1,5 @@
 import { type Clock, DaemonError, untilAborted } from "@nodeboot/daemon";
-import type { Imds } from "./imds.ts";
+import { badReply, type Imds } from "./imds.ts";
 
 export interface RoleCredentials {
   readonly role: string;
@@ -52,6 +52,7 @@ export class InstanceCredentials {
     }
     const fields = ["AccessKeyId", "SecretAccessKey", "Token", "Expiration"] as const;
     const found = await this.#imds.document(`meta-data/iam/security-credentials/${role}`, fields, shared);
+    if (Number.isNaN(Date.parse(found.Expiration))) throw badReply("gives credentials whose Expiration is not a date");
     const credentials = {
       role,
       accessKeyId: found.AccessKeyId,

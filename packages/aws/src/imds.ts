@@ -7,6 +7,7 @@ import {
   parseJson,
   readLimited,
   untilAborted,
+  tooLarge,
   usageError,
   withTimeout,
 } from "@nodeboot/daemon";
@@ -55,7 +56,7 @@ export class Imds {
       const { status, body } = await this.#send("GET", path, headers, signal);
       if (status === 200) return body;
       if (status === 404) return undefined;
-      if (status === 401) this.#forget(token);
+      if (status >= 400 && status <= 403) this.#forget(token);
       if (status !== 401 || attempt > 1) throw refusal(path, status);
     }
   }
@@ -77,7 +78,8 @@ export class Imds {
     signal: AbortSignal,
   ): Promise<Record<Field, string> & Record<string, unknown>> {
     const document = parseJson(await this.required(path, signal)) as Record<Field, string> | undefined;
-    if (document && fields.every((field) => typeof document[field] === "string")) return document;
+    if (document && fields.every((field) => typeof document[field] === "string" && /^[!-~]+$/.test(document[field])))
+      return document;
     throw new DaemonError("IMDS_BAD_REPLY", `instance metadata ${path} is not JSON with ${fields.join(", ")}`, {
       retryable: true,
       hint: "check that the instance profile's role exists and trusts ec2.amazonaws.com",
@@ -103,7 +105,10 @@ export class Imds {
     // Callers share this request, so none of their signals may end it.
     const { status, body } = await this.#send("PUT", "api/token", headers, new AbortController().signal);
     if (status !== 200) throw refusal("api/token", status);
-    return body.toString().trim();
+    const token = body.toString().trim();
+    // It is kept for hours, so one that cannot be sent would fail every request until then.
+    if (!/^[!-~]{1,4096}$/.test(token)) throw badReply("api/token is not a token");
+    return token;
   }
 
   async #send(
@@ -118,7 +123,10 @@ export class Imds {
         const reply = await untilAborted(this.#agent.request(request), signal);
         const time = Date.parse(reply.headers.date?.toString() ?? "");
         if (!Number.isNaN(time)) this.#skewMs = time - this.#clock.now();
-        return { status: reply.statusCode, body: await readLimited(reply.body, REPLY_LIMIT, `metadata ${path}`) };
+        const body = await readLimited(reply.body, REPLY_LIMIT, path, (what, limit) =>
+          badReply(tooLarge(what, limit).message),
+        );
+        return { status: reply.statusCode, body };
       });
     } catch (cause) {
       if (parent.aborted || cause instanceof DaemonError) throw cause;
@@ -129,6 +137,13 @@ export class Imds {
       throw new DaemonError("IMDS_UNREACHABLE", message, { retryable: true, hint, cause });
     }
   }
+}
+
+export function badReply(fault: string): DaemonError {
+  return new DaemonError("IMDS_BAD_REPLY", `instance metadata ${fault}`, {
+    retryable: true,
+    hint: "if this lasts, check what answers at the metadata address",
+  });
 }
 
 function refusal(path: string, status: number): DaemonError {

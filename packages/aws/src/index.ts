@@ -1,6 +1,6 @@
 export * from "./api.ts";
 export * from "./credentials.ts";
 export * from "./identity.ts";
-export * from "./imds.ts";
+export { Imds, imdsEndpoint } from "./imds.ts";
 export * from "./partition.ts";
 export { AwsError } from "./aws-error.ts";

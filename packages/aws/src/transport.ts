@@ -1,5 +1,5 @@
 import { stringify } from "node:querystring";
-import { type Egress, MiB, readLimited } from "@nodeboot/daemon";
+import { type Egress, MiB, readReply } from "@nodeboot/daemon";
 import type { Dispatcher } from "undici";
 
 const REPLY_LIMIT = 16 * MiB;
@@ -27,7 +27,7 @@ export function sdkTransport(egress: Egress, onRequest: (url: URL) => void): Sdk
       url.search = stringify(query);
       onRequest(url);
       const reply = await egress.request(url, { method, headers, body, signal });
-      const bytes = await readLimited(reply.body, REPLY_LIMIT, `the reply from ${url.host}`);
+      const bytes = await readReply(reply.body, REPLY_LIMIT, `the reply from ${url.host}`);
       return { response: { statusCode: reply.statusCode, headers: reply.headers, body: bytes } };
     },
   };

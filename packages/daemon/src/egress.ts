@@ -1,7 +1,8 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, statSync } from "node:fs";
 import { createSecureContext, type SecureContext } from "node:tls";
 import { Agent, type Dispatcher, ProxyAgent } from "undici";
 import { untilAborted } from "./clock.ts";
+import { NetworkSettings } from "./network-settings.ts";
 import { proxyFor } from "./proxy.ts";
 
 const CONNECT_TIMEOUT_MS = 5000;
@@ -12,40 +13,49 @@ export type EgressRequest = Pick<Dispatcher.RequestOptions, "method" | "headers"
   signal: AbortSignal;
 };
 
-/** The way out for downloads and AWS calls: through the proxy that `env` names at the time, if any. */
+/** The way out for downloads and AWS calls, with the proxy and the CA bundle as they are at each request. */
 export class Egress {
-  readonly #env: NodeJS.ProcessEnv;
-  readonly #dispatchers = new Map<string, Dispatcher>();
-  #roots: SecureContext | undefined;
+  readonly #settings: NetworkSettings;
+  readonly #dispatchers = new Map<string, { dispatcher: Dispatcher; roots: SecureContext | undefined }>();
+  #roots: { edition: string; context: SecureContext } | undefined;
 
-  constructor(env: NodeJS.ProcessEnv) {
-    this.#env = env;
+  constructor(
+    env: NodeJS.ProcessEnv,
+    readEnvironmentFile: () => Promise<string | undefined> = () => Promise.resolve(undefined),
+  ) {
+    this.#settings = new NetworkSettings(env, readEnvironmentFile);
   }
 
-  request(url: URL, options: EgressRequest): Promise<Dispatcher.ResponseData> {
+  async request(url: URL, options: EgressRequest): Promise<Dispatcher.ResponseData> {
+    const dispatcher = await this.#dispatcherFor(url);
     const request = { ...options, origin: url.origin, path: url.pathname + url.search };
     // undici notices an abort only once it has a connection.
-    return untilAborted(this.#dispatcherFor(url).request(request), options.signal);
+    return untilAborted(dispatcher.request(request), options.signal);
   }
 
-  #dispatcherFor(url: URL): Dispatcher {
-    const proxy = proxyFor(url, this.#env);
+  async #dispatcherFor(url: URL): Promise<Dispatcher> {
+    const { env, editable } = await this.#settings.current();
+    const proxy = proxyFor(url, env, editable);
+    const roots = url.protocol === "https:" || proxy?.protocol === "https:" ? this.#trustedRoots(env) : undefined;
     const key = `${url.protocol} ${proxy?.href}`;
-    let dispatcher = this.#dispatchers.get(key);
-    if (!dispatcher) {
-      const secure = url.protocol === "https:" || proxy?.protocol === "https:";
-      const connect = { timeout: CONNECT_TIMEOUT_MS, ...(secure && { secureContext: this.#trustedRoots() }) };
-      dispatcher = proxy
-        ? // Proxies commonly refuse CONNECT to port 80, so plain HTTP is forwarded.
-          new ProxyAgent({ uri: proxy.href, proxyTunnel: false, requestTls: connect, proxyTls: connect })
-        : new Agent({ connect });
-      this.#dispatchers.set(key, dispatcher);
-    }
+    const known = this.#dispatchers.get(key);
+    if (known && known.roots === roots) return known.dispatcher;
+    const connect = { timeout: CONNECT_TIMEOUT_MS, ...(roots && { secureContext: roots }) };
+    const dispatcher = proxy
+      ? // Proxies commonly refuse CONNECT to port 80, so plain HTTP is forwarded.
+        new ProxyAgent({ uri: proxy.href, proxyTunnel: false, requestTls: connect, proxyTls: connect })
+      : new Agent({ connect });
+    // The one that this replaces finishes its requests, and its idle connections time out.
+    this.#dispatchers.set(key, { dispatcher, roots });
     return dispatcher;
   }
 
-  #trustedRoots(): SecureContext {
-    const bundle = this.#env.SSL_CERT_FILE || SYSTEM_ROOTS.find((path) => existsSync(path));
-    return (this.#roots ??= createSecureContext(bundle ? { ca: readFileSync(bundle) } : {}));
+  #trustedRoots(env: NodeJS.ProcessEnv): SecureContext {
+    const bundle = env.SSL_CERT_FILE || SYSTEM_ROOTS.find((path) => existsSync(path));
+    const stats = bundle ? statSync(bundle) : undefined;
+    const edition = [bundle, stats?.ino, stats?.size, stats?.ctimeMs].join(" ");
+    if (this.#roots?.edition !== edition)
+      this.#roots = { edition, context: createSecureContext(bundle ? { ca: readFileSync(bundle) } : {}) };
+    return this.#roots.context;
   }
 }

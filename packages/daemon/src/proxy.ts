@@ -2,7 +2,7 @@ import { BlockList, isIP } from "node:net";
 import { DaemonError } from "./errors.ts";
 
 /** The proxy that `http_proxy`, `https_proxy` and `no_proxy`, in either case, choose for a URL. */
-export function proxyFor(url: URL, env: NodeJS.ProcessEnv): URL | undefined {
+export function proxyFor(url: URL, env: NodeJS.ProcessEnv, editable: boolean = false): URL | undefined {
   const variable = (name: string): string => (env[name.toUpperCase()] || env[name] || "").trim();
   const name = url.protocol === "https:" ? "https_proxy" : "http_proxy";
   const proxy = variable(name);
@@ -13,7 +13,7 @@ export function proxyFor(url: URL, env: NodeJS.ProcessEnv): URL | undefined {
   const address = proxy.includes("://") ? proxy : `http://${proxy}`;
   if (/^https?:/i.test(address) && URL.canParse(address)) return new URL(address);
   // The value may hold a password, so it is not shown.
-  throw new DaemonError("PROXY_INVALID", `${name} is not an http:// or https:// URL`, { retryable: false });
+  throw new DaemonError("PROXY_INVALID", `${name} is not an http:// or https:// URL`, { retryable: editable });
 }
 
 export function withoutBrackets(host: string): string {

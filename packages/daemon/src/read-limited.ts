@@ -15,14 +15,30 @@ export function tooLarge(what: string, limit: number): DaemonError {
   });
 }
 
+/** Unlike a file of the user's, the next reply may be sound. */
+export function oversizeReply(what: string, limit: number): DaemonError {
+  const { code, message } = tooLarge(what, limit);
+  return new DaemonError(code, message, { retryable: true, hint: "check what answers at that address" });
+}
+
 /** Collects a stream, and stops reading as soon as it passes `limit` bytes. */
-export async function readLimited(stream: AsyncIterable<Uint8Array>, limit: number, what: string): Promise<Buffer> {
+export async function readLimited(
+  stream: AsyncIterable<Uint8Array>,
+  limit: number,
+  what: string,
+  refuse: typeof tooLarge = tooLarge,
+): Promise<Buffer> {
   const chunks: Uint8Array[] = [];
   let size = 0;
   for await (const chunk of stream) {
     size += chunk.length;
-    if (size > limit) throw tooLarge(what, limit);
+    if (size > limit) throw refuse(what, limit);
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
+}
+
+/** As `readLimited`, for what a server sends. */
+export function readReply(stream: AsyncIterable<Uint8Array>, limit: number, what: string): Promise<Buffer> {
+  return readLimited(stream, limit, what, oversizeReply);
 }

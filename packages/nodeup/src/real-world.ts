@@ -15,7 +15,7 @@ export function realWorld(root: Root, options: Options, { env, clock, random, lo
     exec: options.root === undefined ? createExec(env, clock, log) : undefined,
     imds,
     credentials: new InstanceCredentials(imds, clock),
-    egress: new Egress(env),
+    egress: new Egress(env, () => root.readText("/etc/environment")),
     resolve: createResolve(root, options["dns-server"]),
     pace: new Pace(clock, random),
     clock,

@@ -12,7 +12,7 @@ const failure = (code) => new DaemonError(code, code, { retryable: true });
  * Asks scripted controllers until one answers. `script(address, now)` says how an address behaves: `dial` and
  * `reply` are delays, `fails` ends the dial, `dropsAfter` closes an idle connection, and the rest is the reply.
  */
-async function simulate({ seed, addresses = 1, script, resolves = () => true, signs = () => true }) {
+async function simulate({ seed, addresses = 1, script, resolves = () => true, signs = () => true, questions = 1 }) {
   const clock = new FakeClock();
   const seen = { lookups: [], dials: [], requests: [], signings: 0, open: 0, answeredAt: undefined };
   const now = () => clock.monotonic();
@@ -58,7 +58,10 @@ async function simulate({ seed, addresses = 1, script, resolves = () => true, si
     },
   };
   const attempt = { signal: new AbortController().signal, report() {} };
-  void ask(link, { body: "", accept: now }, attempt).then((at) => (seen.answeredAt = at));
+  void (async () => {
+    for (let left = questions; left > 1; left--) await ask(link, { body: "", accept: now }, attempt);
+    seen.answeredAt = await ask(link, { body: "", accept: now }, attempt);
+  })();
   while (seen.answeredAt === undefined && now() < 1_200_000) await clock.advance(5000);
   return { ...seen, answeredAt: seen.answeredAt ?? Infinity, timers: clock.pending };
 }
@@ -150,4 +153,21 @@ t.test("a token that cannot be signed is tried again on the beat", async (t) => 
   atMost(t, latest(runs) - OUTAGE_MS, 1500, "ms after credentials appear");
   const signings = most(runs, (run) => run.signings);
   atMost(t, signings, 42, "attempts");
+});
+
+t.test("a controller that hung does not delay another, in this question or the next", async (t) => {
+  for (const upAt of [20_000, 31_000, 100_000]) {
+    // It is closed for a moment after its first reply, so the hung one gets the second question first.
+    const script = (address, now) => {
+      if (address === 0) return { reply: 30_000 };
+      const closed = now < upAt || (now > upAt + 2100 && now < upAt + 5000);
+      return closed ? { fails: "CONNECT_REFUSED" } : { reply: now < upAt + 2100 ? 400 : 5 };
+    };
+    atMost(t, latest(await overSeeds({ addresses: 2, script, questions: 2 })) - upAt, 8000, "ms");
+  }
+});
+
+t.test("the controller that answered gets the next question", async (t) => {
+  const runs = await overSeeds({ addresses: 3, script: (at) => (at ? { reply: 30_000 } : {}), questions: 2 });
+  t.ok(runs.every(({ requests }) => requests.at(-1).at - requests.at(-2).at < 100));
 });

@@ -1,23 +1,12 @@
 import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
-import {
-  classify,
-  type Clock,
-  DaemonError,
-  type Egress,
-  formatDuration,
-  type Log,
-  unlessMissing,
-} from "@nodeboot/daemon";
-import { isCheap } from "../executor/retry-policy.ts";
+import { classify, type Clock, type Egress, formatDuration, type Log, unlessMissing } from "@nodeboot/daemon";
 import type { AssetSource } from "../plan/task.ts";
-import { download, shownUrl } from "./download.ts";
 import { hashFile } from "./hash-file.ts";
 import type { DownloadMeter } from "./meter.ts";
-
-const FIRST_STALL_MS = 10_000;
-const LONGEST_STALL_MS = 120_000;
-const PARTIAL = ".partial";
+import { Mirror } from "./mirror.ts";
+import { type Fetch, raceMirrors } from "./race.ts";
+import { shownUrl } from "./request.ts";
 
 export interface CacheSettings {
   readonly directory: string;
@@ -31,8 +20,7 @@ export interface CacheSettings {
 export class AssetCache {
   readonly #settings: CacheSettings;
   readonly #fetching = new Map<string, Promise<string>>();
-  /** A hung mirror is left quickly; one that is only slow to start gets longer each time. */
-  readonly #stallMs = new Map<string, number>();
+  readonly #mirrors = new Map<string, Mirror>();
 
   constructor(settings: CacheSettings) {
     this.#settings = settings;
@@ -46,7 +34,7 @@ export class AssetCache {
     return join(this.#settings.directory, `sha256-${sha256}`);
   }
 
-  /** The path of a verified copy. Tries each mirror once. */
+  /** The path of a verified copy. Fails when each mirror has failed. */
   fetch(source: AssetSource, signal: AbortSignal): Promise<string> {
     let fetching = this.#fetching.get(source.sha256);
     if (!fetching) {
@@ -57,15 +45,16 @@ export class AssetCache {
   }
 
   /** After a whole run, an unfinished download belongs to a config that is gone. */
-  async removePartials(): Promise<void> {
+  async removePartials(sha256: string = ""): Promise<void> {
     const { directory } = this.#settings;
     const names = (await unlessMissing(readdir(directory))) ?? [];
     for (const name of names)
-      if (/^sha256-\w{64}\.partial$/.test(name)) await rm(join(directory, name), { force: true });
+      if (/^sha256-\w{64}\.partial\d*(-plain)?$/.test(name) && name.includes(sha256))
+        await rm(join(directory, name), { force: true });
   }
 
   async #fetch({ sha256, urls }: AssetSource, signal: AbortSignal): Promise<string> {
-    const { directory, log } = this.#settings;
+    const { directory, clock, log, meter } = this.#settings;
     const path = this.pathOf(sha256);
     const cached = await hashFile(path, signal);
     if (cached === sha256) return path;
@@ -75,46 +64,34 @@ export class AssetCache {
     }
     await mkdir(directory, { recursive: true, mode: 0o755 });
 
-    const failures: DaemonError[] = [];
-    for (const url of urls) {
+    const partial = (slot: number): string => `${path}.partial${slot || ""}`;
+    const fetch: Fetch = async (mirror, slot, report, signal) => {
+      const onProgress: typeof report = (bytes, total) => {
+        report(bytes, total);
+        meter?.advanced(mirror.url, bytes, total);
+      };
       try {
-        await this.#fromMirror(url, sha256, path + PARTIAL, signal);
-        await rename(path + PARTIAL, path);
-        for (const failure of failures) log.warn(failure.within("another mirror was used"));
-        return path;
+        await mirror.fetch({ sha256, path: partial(slot), onProgress }, signal);
       } catch (error) {
-        signal.throwIfAborted();
-        const failure = classify(error);
-        if (failure.code === "DISK_FULL" || !failure.retryable) await rm(path + PARTIAL, { force: true });
-        if (failure.code === "DOWNLOAD_STALLED")
-          this.#stallMs.set(url, Math.min(LONGEST_STALL_MS, this.#stallOf(url) * 2));
-        failures.push(failure);
+        if (classify(error).code === "DISK_FULL") await rm(partial(slot), { force: true });
+        throw error;
+      } finally {
+        meter?.ended(mirror.url);
       }
-    }
-    // The mirror that was reached sets the pace of retries, and one that may yet work keeps them going.
-    const passing = failures.filter(({ retryable }) => retryable);
-    const lead = passing.find((failure) => !isCheap(failure)) ?? passing[0] ?? classify(failures[0]);
-    throw new DaemonError(lead.code, failures.map(({ message }) => message).join("; "), lead);
-  }
-
-  #stallOf(url: string): number {
-    return this.#stallMs.get(url) ?? FIRST_STALL_MS;
-  }
-
-  async #fromMirror(url: string, expected: string, path: string, signal: AbortSignal): Promise<void> {
-    const { egress, clock, log, meter } = this.#settings;
+    };
     const startedAt = clock.monotonic();
-    const progress = (bytes: number, total: number | undefined): void => meter?.advanced(url, bytes, total);
-    const transfer = { url, path, egress, clock, stallMs: this.#stallOf(url), onProgress: progress };
-    const { sha256, resumed } = await download(transfer, signal).finally(() => meter?.ended(url));
-    if (sha256 === expected)
-      return log.info(`downloaded ${shownUrl(url)} in ${formatDuration(clock.monotonic() - startedAt)}`);
-    await rm(path);
-    // The part that we held may be what was wrong.
-    if (resumed) return this.#fromMirror(url, expected, path, signal);
-    throw new DaemonError("ASSET_HASH_MISMATCH", `${shownUrl(url)} has SHA-256 ${sha256}, not ${expected}`, {
-      retryable: true,
-      hint: "the mirror or a proxy serves other bytes than the cluster was configured with; nothing of it was installed",
-    });
+    const mirrors = urls.map((url) => this.#mirrorAt(url));
+    const { mirror, slot, failures } = await raceMirrors(mirrors, fetch, clock, signal);
+    await rename(partial(slot), path);
+    await this.removePartials(sha256);
+    log.info(`downloaded ${shownUrl(mirror.url)} in ${formatDuration(clock.monotonic() - startedAt)}`);
+    for (const failure of failures) log.warn(failure.within("another mirror was used"));
+    return path;
+  }
+
+  #mirrorAt(url: string): Mirror {
+    const mirror = this.#mirrors.get(url) ?? new Mirror(url, this.#settings);
+    this.#mirrors.set(url, mirror);
+    return mirror;
   }
 }

@@ -1,5 +1,7 @@
 import { createHash } from "node:crypto";
 import { open } from "node:fs/promises";
+import { pipeline, Readable, type Transform } from "node:stream";
+import { createBrotliDecompress, createUnzip } from "node:zlib";
 import {
   type Clock,
   DaemonError,
@@ -8,43 +10,61 @@ import {
   errorMessage,
   formatDuration,
   GiB,
-  MiB,
+  oversizeReply,
   TimeoutError,
-  tooLarge,
   withScope,
 } from "@nodeboot/daemon";
-import type { Dispatcher } from "undici";
-import { retryAfterMs } from "../controller/refusal.ts";
-import { appendHashed, feedHash } from "./hash-file.ts";
+import { feedHash } from "./hash-file.ts";
+import { refused, request, shownUrl } from "./request.ts";
+
+export { shownUrl };
 
 export const ASSET_LIMIT = 8 * GiB;
-const REDIRECT_LIMIT = 10;
+const DECODERS = new Map<string, () => Transform>([
+  ["gzip", createUnzip],
+  ["x-gzip", createUnzip],
+  ["deflate", createUnzip],
+  ["br", createBrotliDecompress],
+]);
+
+export type OnProgress = (bytes: number, total: number | undefined) => void;
 
 export interface Transfer {
   readonly url: string;
-  /** What this already holds is taken as the start of the file. */
-  readonly path: string;
+  /** What this already holds is taken as the start of the file. Without one, the bytes are hashed and dropped. */
+  readonly path: string | undefined;
+  /** Whether to undo a Content-Encoding. */
+  readonly decode: boolean;
   /** The longest silence. There is no limit on the total time. */
   readonly stallMs: number;
   readonly egress: Egress;
   readonly clock: Clock;
-  readonly onProgress: (bytes: number, total: number | undefined) => void;
+  readonly onProgress: OnProgress;
 }
 
-/** A URL without the parts that can be secret. */
-export function shownUrl(url: string): string {
-  return url.replace(/\?.*/, "").replace(/\/\/[^/]*@/, "//");
+interface Course {
+  /** The request had a Range. */
+  ranged: boolean;
+  answered: boolean;
+  /** The reply had a Content-Encoding that we can undo. */
+  encoded: boolean;
+  /** How much longer the file is than it was. */
+  gained: number;
 }
 
-/** Completes the file, hashing it on the way, and returns its SHA-256. */
-export async function download(transfer: Transfer, parent: AbortSignal): Promise<{ sha256: string; resumed: boolean }> {
-  const { url, clock, stallMs } = transfer;
-  const file = await open(transfer.path, "a+", 0o600);
+export type Result = Readonly<Course> & ({ readonly sha256: string } | { readonly failure: DaemonError });
+
+/** Makes one request, and hashes the file on the way. Throws only on an abort or a fault of our own disk. */
+export async function download(transfer: Transfer, parent: AbortSignal): Promise<Result> {
+  const { url, path, clock, stallMs } = transfer;
+  const course: Course = { ranged: false, answered: false, encoded: false, gained: 0 };
+  const file = path === undefined ? undefined : await open(path, "a+", 0o600);
   let cancelWatch = (): void => {};
   try {
     let hash = createHash("sha256");
-    let held = await feedHash(hash, file, parent);
-    return await withScope(parent, async (signal, abort) => {
+    const held = file ? await feedHash(hash, file, parent) : 0;
+    course.ranged = held > 0;
+    await withScope(parent, async (signal, abort) => {
       let heardAt = clock.monotonic();
       const watch = (): void => {
         const leftMs = heardAt + stallMs - clock.monotonic();
@@ -52,66 +72,51 @@ export async function download(transfer: Transfer, parent: AbortSignal): Promise
         else abort(new TimeoutError());
       };
       watch();
-      const { statusCode, headers, body } = await follow(transfer, held, signal);
-      const continues = statusCode === 206 && headers["content-range"]?.toString().startsWith(`bytes ${held}-`);
-      if (statusCode !== 200 && !continues) {
-        // There is nothing after what we hold. The hash will tell whether that is the whole file.
-        if (held > 0 && (statusCode === 416 || statusCode === 206))
-          return { sha256: hash.digest("hex"), resumed: true };
-        throw new DaemonError("DOWNLOAD_REFUSED", `${shownUrl(url)} answered ${statusCode}`, {
-          retryable: true,
-          hint: "check that the asset is in the file repository, and that any proxy allows it",
-          retryAfterMs: retryAfterMs({
-            retryAfter: headers["retry-after"]?.toString(),
-            date: headers.date?.toString(),
-          }),
-        });
+      const reply = await request(url, held, transfer.egress, signal);
+      const { statusCode, headers } = reply;
+      [course.answered, heardAt] = [true, clock.monotonic()];
+      // There is nothing after what we hold. The hash will tell whether that is the whole file.
+      if (course.ranged && statusCode === 416) return;
+      if (Math.floor(statusCode / 100) !== 2) throw refused(url, reply);
+      const start = statusCode === 206 && headers["content-range"]?.toString().startsWith(`bytes ${held}-`) ? held : 0;
+      const total = headers["content-length"] === undefined ? undefined : start + Number(headers["content-length"]);
+      if (total !== undefined && total > ASSET_LIMIT) throw oversizeReply(shownUrl(url), ASSET_LIMIT);
+      if (start === 0) {
+        await file?.truncate(0);
+        hash = createHash("sha256");
       }
-      if (!continues && held > 0) {
-        await file.truncate(0);
-        [hash, held] = [createHash("sha256"), 0];
-      }
-      const total = headers["content-length"] === undefined ? undefined : held + Number(headers["content-length"]);
-      if (total !== undefined && total > ASSET_LIMIT) throw tooLarge(shownUrl(url), ASSET_LIMIT);
-      const content = counted(body, (bytes) => {
+
+      const decoders = decodersFor(headers["content-encoding"]?.toString() ?? "");
+      course.encoded = decoders.length > 0;
+      let content = counted(reply.body, (bytes) => {
         heardAt = clock.monotonic();
-        if (held + bytes > ASSET_LIMIT) throw tooLarge(shownUrl(url), ASSET_LIMIT);
-        transfer.onProgress(held + bytes, total);
+        transfer.onProgress(start + bytes, total);
       });
-      await appendHashed(content, file, hash);
-      return { sha256: hash.digest("hex"), resumed: held > 0 };
+      for (const decoder of transfer.decode ? decoders : [])
+        content = pipeline(Readable.from(content), decoder(), () => {});
+      let size = start;
+      for await (const chunk of content) {
+        if ((size += chunk.length) > ASSET_LIMIT) throw oversizeReply(shownUrl(url), ASSET_LIMIT);
+        hash.update(chunk);
+        await file?.appendFile(chunk);
+        if (file) course.gained = size - held;
+      }
     });
+    return { ...course, sha256: hash.digest("hex") };
   } catch (error) {
     parent.throwIfAborted();
-    throw explain(error, transfer);
+    if (/^(ENOSPC|EDQUOT|EIO|EFBIG|EROFS)$/.test(errorCode(error) ?? "")) throw error;
+    return { ...course, failure: explain(error, transfer, course) };
   } finally {
     cancelWatch();
-    await file.close();
+    await file?.close();
   }
 }
 
-export async function follow(
-  { url, egress }: Pick<Transfer, "url" | "egress">,
-  offset: number,
-  signal: AbortSignal,
-): Promise<Dispatcher.ResponseData> {
-  let target = new URL(url);
-  for (let redirects = 0; ; redirects++) {
-    const login = target.username && decodeURIComponent(`${target.username}:${target.password}`);
-    const headers = {
-      "user-agent": "nodeboot-nodeup",
-      ...(offset > 0 && { range: `bytes=${offset}-` }),
-      ...(login && { authorization: `Basic ${Buffer.from(login).toString("base64")}` }),
-    };
-    // What arrives during one write makes the next, since each is a costly trip to another thread.
-    const reply = await egress.request(target, { method: "GET", headers, highWaterMark: MiB, signal });
-    // A body that we leave unread fails when the request is aborted.
-    reply.body.on("error", () => {});
-    const { location } = reply.headers;
-    if (Math.floor(reply.statusCode / 100) !== 3 || !location || redirects === REDIRECT_LIMIT) return reply;
-    await reply.body.dump();
-    target = new URL(location.toString(), target);
-  }
+/** Codings are listed in the order in which they were applied. */
+function decodersFor(contentEncoding: string): (() => Transform)[] {
+  const codings = contentEncoding.toLowerCase().split(",").reverse();
+  return codings.flatMap((coding) => DECODERS.get(coding.trim()) ?? []);
 }
 
 async function* counted(body: AsyncIterable<Buffer>, onBytes: (bytes: number) => void): AsyncIterable<Buffer> {
@@ -122,11 +127,16 @@ async function* counted(body: AsyncIterable<Buffer>, onBytes: (bytes: number) =>
   }
 }
 
-function explain(error: unknown, { url, stallMs }: Transfer): unknown {
-  const fromDisk = /^(ENOSPC|EDQUOT|EIO|EFBIG|EROFS)$/.test(errorCode(error) ?? "");
-  if (error instanceof DaemonError || fromDisk) return error;
+function explain(error: unknown, { url, stallMs }: Transfer, { answered }: Course): DaemonError {
+  if (error instanceof DaemonError) return error;
   const details = { retryable: true, hint: "check the route, NAT or proxy to that host", cause: error };
-  return error instanceof TimeoutError
-    ? new DaemonError("DOWNLOAD_STALLED", `${shownUrl(url)} sent nothing for ${formatDuration(stallMs)}`, details)
+  if (error instanceof TimeoutError)
+    return new DaemonError("DOWNLOAD_STALLED", `${shownUrl(url)} sent nothing for ${formatDuration(stallMs)}`, details);
+  const tookRequest =
+    answered ||
+    /^(ECONNRESET|EPIPE|UND_ERR_(SOCKET|HEADERS_OVERFLOW|RES_))/.test(errorCode(error) ?? "") ||
+    (error instanceof Error && error.name === "HTTPParserError");
+  return tookRequest
+    ? new DaemonError("DOWNLOAD_BROKEN", `${shownUrl(url)} broke off: ${errorMessage(error)}`, details)
     : new DaemonError("DOWNLOAD_UNREACHABLE", `${shownUrl(url)}: ${errorMessage(error)}`, details);
 }

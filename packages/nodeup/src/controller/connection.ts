@@ -7,7 +7,7 @@ import {
   errorCode,
   errorMessage,
   MiB,
-  readLimited,
+  readReply,
   VERSION,
   withTimeout,
 } from "@nodeboot/daemon";
@@ -111,7 +111,7 @@ async function post(
       const reply = await client.request({ method: "POST", path, headers, body, signal });
       return {
         status: reply.statusCode,
-        body: (await readLimited(reply.body, REPLY_LIMIT, `the reply from ${addressOf(endpoint)}`)).toString(),
+        body: (await readReply(reply.body, REPLY_LIMIT, `the reply from ${addressOf(endpoint)}`)).toString(),
         date: reply.headers.date?.toString(),
         retryAfter: reply.headers["retry-after"]?.toString(),
       };
@@ -134,7 +134,7 @@ function connectFailure(endpoint: Endpoint, error: unknown): DaemonError {
     case "ECONNREFUSED":
       return new DaemonError("CONNECT_REFUSED", `${dial}: connection refused`, {
         retryable: true,
-        hint: "the host is up but kops-controller is not listening; check its pod in kube-system",
+        hint: "the host is up but kops-controller is not listening; look for it there with `crictl ps -a --name kops-controller`",
       });
     case "ETIMEDOUT":
       return new DaemonError("CONNECT_TIMEOUT", `${dial}: timed out`, {

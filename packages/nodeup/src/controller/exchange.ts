@@ -9,6 +9,9 @@ import type { Signer } from "./signer.ts";
 
 /** The head start of one address before the next is dialled too. */
 const STAGGER_MS = 100;
+/** A request that took this long has been its own backoff. */
+const HUNG_MS = 10_000;
+const PRECEDENCE = { replied: 0, unknown: 1, silent: 2 };
 
 export interface ControllerLink {
   readonly locate: Locate;
@@ -99,15 +102,18 @@ class Exchange<Answer> {
     else this.#settle.reject(error);
   }
 
-  /** Dials every idle address: those asked longest ago first, and otherwise at random, which spreads a fleet. */
+  /** Dials every idle address: those asked longest ago first, then those that replied, then at random. */
   async #sweep(): Promise<void> {
-    const { locate, clock, random } = this.#link;
+    const { locate, pace, clock, random } = this.#link;
     const located = await locate(this.#attempt.signal).catch((error: unknown) => {
       this.#known = [];
       throw error;
     });
     const endpoints = located
-      .map((endpoint) => ({ endpoint, key: addressOf(endpoint), draw: random() }))
+      .map((endpoint) => {
+        const key = addressOf(endpoint);
+        return { endpoint, key, draw: PRECEDENCE[pace.standing(key)] + random() };
+      })
       .sort((a, b) => (this.#askedAt.get(a.key) ?? -1) - (this.#askedAt.get(b.key) ?? -1) || a.draw - b.draw);
     this.#known = endpoints.map(({ key }) => key);
     for (const { endpoint, key } of endpoints) {
@@ -131,7 +137,7 @@ class Exchange<Answer> {
       if (connection.isOpen()) await this.#askOver(connection, key);
       else this.#nextBeatIn(0);
     } catch (error) {
-      if (connection) this.#refused(classify(error));
+      if (connection) this.#refused(key, classify(error));
       else this.#unreached(key, classify(error));
     } finally {
       connection?.close();
@@ -150,7 +156,7 @@ class Exchange<Answer> {
   async #askOver(connection: Connection, key: string): Promise<void> {
     const { signer, pace, clock, random } = this.#link;
     const { signal } = this.#attempt;
-    this.#shutGateFor(pace.patienceMs);
+    this.#shutGateFor(pace.patienceMs(key, this.#othersThan(key)));
     let authorization: string;
     try {
       authorization = await signer.sign(this.#question.body, signal);
@@ -162,7 +168,12 @@ class Exchange<Answer> {
     const askedAt = clock.monotonic();
     this.#askedAt.set(key, askedAt);
     const request = { body: this.#question.body, authorization, limitMs: pace.replyLimitMs };
-    const reply: Reply = await connection.post(request, signal).finally(() => pace.took(clock.monotonic() - askedAt));
+    let reply: Reply | undefined;
+    try {
+      reply = await connection.post(request, signal);
+    } finally {
+      pace.took(key, clock.monotonic() - askedAt, reply !== undefined);
+    }
     signer.learn(reply);
     if (reply.status === 200) return this.#settle.resolve(this.#question.accept(reply.body));
     const answer = reply.status === 409 ? await this.#question.whenReady?.() : undefined;
@@ -170,9 +181,18 @@ class Exchange<Answer> {
     this.#settle.resolve(answer);
   }
 
-  #refused(error: DaemonError): void {
+  #othersThan(key: string): string[] {
+    return this.#known.filter((other) => other !== key);
+  }
+
+  #refused(address: string, error: DaemonError): void {
     const { clock, pace } = this.#link;
     this.#failed(error);
+    const hung =
+      pace.standing(address) === "silent" && clock.monotonic() - (this.#askedAt.get(address) ?? 0) >= HUNG_MS;
+    // One controller's silence is no reason to keep away from another that replies or is out of reach for now.
+    const spared = (other: string): boolean => pace.standing(other) === "replied" || this.#unreachable.has(other);
+    if (hung && this.#othersThan(address).some(spared)) return;
     this.#quietUntil = Math.max(this.#quietUntil, clock.monotonic() + requestedDelay(error.retryAfterMs));
     const untried = this.#known.some(
       (key) =>

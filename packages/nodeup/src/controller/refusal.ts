@@ -3,6 +3,12 @@ import type { Reply } from "./connection.ts";
 
 const QUOTED_LIMIT = 300;
 const CONTROLLER_LOG = "`kubectl -n kube-system logs -l k8s-app=kops-controller --tail=200`";
+/** Needs no API server. */
+const CONTROLLER_LOG_FILE = "/var/log/containers/kops-controller-*.log on that control-plane instance";
+
+/** The controller's "verify err" line always says "unable to verify token". The line before it has the reason. */
+export const REASON_LOGGED = `the controller logs its reason after "failed to verify token:" in ${CONTROLLER_LOG}`;
+export const THROTTLING_LOGGED = '"describing instance" there means that EC2 throttles or denies the controller';
 
 /** Explains a reply other than 200. Each passes with time or with a change elsewhere, so each is retried. */
 export function refusal(address: string, reply: Reply, signedAs: string): DaemonError {
@@ -10,7 +16,7 @@ export function refusal(address: string, reply: Reply, signedAs: string): Daemon
   const message = `kops-controller at ${address} answered ${status}: ${body.trim().slice(0, QUOTED_LIMIT)}`;
   const passing = (hint: string): { retryable: true; hint: string } => ({ retryable: true, hint });
   if (status === 403) {
-    const hint = `run \`nodeup doctor\`; the controller logs its reason as "verify err" in ${CONTROLLER_LOG}`;
+    const hint = `run \`nodeup doctor\`; ${REASON_LOGGED}; ${THROTTLING_LOGGED}`;
     return new DaemonError("CONTROLLER_FORBIDDEN", `${message} (${signedAs})`, passing(hint));
   }
   if (status === 409) {
@@ -34,7 +40,11 @@ export function refusal(address: string, reply: Reply, signedAs: string): Daemon
     const details = { ...passing("it is busy; nodeup is backing off"), retryAfterMs: retryAfterMs(reply) };
     return new DaemonError("CONTROLLER_BUSY", message, details);
   }
-  return new DaemonError("CONTROLLER_REFUSED", message, passing(`read ${CONTROLLER_LOG}`));
+  const hint =
+    status === 500
+      ? `usually the API server is down, so the controller cannot look this Node up; check kube-apiserver and etcd, and read ${CONTROLLER_LOG_FILE}`
+      : `read ${CONTROLLER_LOG_FILE}`;
+  return new DaemonError("CONTROLLER_REFUSED", message, passing(hint));
 }
 
 /** Retry-After is a number of seconds or a date, which is by the sender's clock. */

@@ -3,7 +3,7 @@ import type { IncomingMessage } from "node:http";
 import { get } from "node:https";
 import { isIP } from "node:net";
 import { checkServerIdentity } from "node:tls";
-import { DaemonError, errorMessage, MiB, parseJson, readLimited, withoutBrackets, withTimeout } from "@nodeboot/daemon";
+import { DaemonError, errorMessage, MiB, parseJson, readReply, withoutBrackets, withTimeout } from "@nodeboot/daemon";
 import * as z from "zod/mini";
 import { KUBELET_KUBECONFIG } from "../pki/kubeconfig.ts";
 import { tryEach } from "./chain.ts";
@@ -136,7 +136,7 @@ async function read(path: string, { server, address, credential }: Target, exam:
       // Once there is a response, its stream reports any failure.
       request.on("error", () => {});
       const [response] = (await once(request, "response")) as [IncomingMessage];
-      const body = await readLimited(response, REPLY_LIMIT, "the API server's reply");
+      const body = await readReply(response, REPLY_LIMIT, "the API server's reply");
       return { status: response.statusCode, body: body.toString() };
     });
   } catch (error) {

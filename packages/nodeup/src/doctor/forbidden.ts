@@ -1,9 +1,8 @@
 import { createAwsApi, stsHost } from "@nodeboot/aws";
 import { classify, DaemonError, formatDuration } from "@nodeboot/daemon";
+import { REASON_LOGGED } from "../controller/refusal.ts";
 import { type NodeExamination, trueTime } from "./examination.ts";
 
-const REASON_LOGGED =
-  'the controller logs its reason as "verify err": `kubectl -n kube-system logs -l k8s-app=kops-controller --tail=200`';
 /** EC2's listings can lag a launch by a few minutes. */
 const NEW_INSTANCE_MS = 5 * 60_000;
 /** kOps cuts a role name that exceeds IAM's 64 characters here, and appends a hash. */
@@ -49,7 +48,7 @@ export async function explainForbidden(role: string, exam: NodeExamination): Pro
   }
   return forbidden(
     `${bySts}, and the role is the usual one, so the cause is likely on the controller's side`,
-    `check that the control plane is in account ${identity.accountId}, that it reaches STS as ${stsHost(identity.region)} and no FIPS or global host, and that EC2 lists ${identity.instanceId} to it`,
+    `EC2 may be throttling the controller, which it logs as "describing instance" and which passes; otherwise check that the control plane is in account ${identity.accountId}, that it reaches STS as ${stsHost(identity.region)} and no FIPS or global host, and that EC2 lists ${identity.instanceId} to it`,
   );
 }
 

@@ -43,6 +43,11 @@ export class Controller extends HttpService<ControllerCall> {
   /** How far this controller, and STS as it sees it, are ahead of the cloud's time. */
   clockOffsetMs = 0;
   stsHost: string;
+  /** Makes its ec2:DescribeInstances fail, as throttling does. */
+  ec2Fails = false;
+  apiServerDown = false;
+  /** What the real one logs about a refused token or a failed Node lookup. */
+  readonly log: string[] = [];
   readonly #cloud: Cloud;
   readonly #cluster: ClusterState;
 
@@ -87,6 +92,7 @@ export class Controller extends HttpService<ControllerCall> {
       const node = typeof sts === "string" ? sts : this.#identify(sts);
       if (typeof node !== "string") return this.#bootstrap(node, decoded);
       call.reason = node;
+      this.log.push(`failed to verify token: ${node}`, "bootstrap verify err: unable to verify token");
       return { status: 403, body: "failed to verify token" };
     };
     return { call, answer };
@@ -97,11 +103,16 @@ export class Controller extends HttpService<ControllerCall> {
     if ("reason" in caller) return caller.message;
     const { role, instance } = caller;
     if (!this.#cluster.nodeRoles.has(role.name)) return `${role.name} is not an acceptable node role`;
+    if (this.ec2Fails) return `describing instance for arn "${role.name}/${instance.id}"`;
     return instance.hidden || instance.state === "terminated" ? `missing instance id: ${instance.id}` : instance;
   }
 
   async #bootstrap(node: Instance, request: BootstrapRequest | string): Promise<Reply> {
     const refusal = (body: string): Reply => ({ status: 400, body });
+    if (this.apiServerDown) {
+      this.log.push(`bootstrap error querying for node "${node.id}": connection refused`);
+      return { status: 500, body: "internal error" };
+    }
     if (this.#cluster.readyNodes.has(node.id)) return { status: 409, body: "node already registered" };
     if (typeof request === "string") return refusal(`failed to decode: ${request}`);
     if (request.apiVersion !== "bootstrap.kops.k8s.io/v1alpha1") return refusal("unexpected APIVersion");
