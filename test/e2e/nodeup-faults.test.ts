@@ -1,4 +1,4 @@
-import { Authority } from "@nodeboot/sandbox";
+import { Authority, until } from "@nodeboot/sandbox";
 import t from "tap";
 import { startCluster } from "../support/sandbox.ts";
 
