@@ -59,7 +59,7 @@ t.test("after a join", async (t) => {
   await expect(["failed API server API_UNREACHABLE"], /ECONNREFUSED/);
 
   const copy = await sandbox.addWorker();
-  cpSync(worker.path("/var/lib"), copy.path("/var/lib"), { recursive: true });
+  for (const path of ["/var/lib", "/usr", "/opt"]) cpSync(worker.path(path), copy.path(path), { recursive: true });
   t.same((await doctor(copy)).trouble, ["failed kubelet FOREIGN_IDENTITY"]);
   worker.setReady(false);
   rmSync(worker.path("/var/lib/kubelet/kubeconfig"));
