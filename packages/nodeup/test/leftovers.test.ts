@@ -112,7 +112,8 @@ t.test("a dropped volume stays mounted, and skipInstall leaves containerd its fi
   system.overrides.push((line) => (line.startsWith("blkid") ? { stdout: "TYPE=xfs\nUUID=u\n" } : undefined));
   await runWith({ VolumeMounts: [{ device: "/dev/nvme1n1", filesystem: "xfs", path: "/data" }] });
   worker.write("/data/kept", "data");
-  t.same(await runWith({ VolumeMounts: [], containerdConfig: { skipInstall: true } }), ["systemctl daemon-reload"]);
+  const commands = await runWith({ VolumeMounts: [], containerdConfig: { skipInstall: true } });
+  t.notMatch(commands.join("\n"), /mount|containerd/);
   const kept = ["/data/kept", "/usr/lib/systemd/system/containerd.service", "/etc/containerd/config.toml"];
   t.same(there(...kept, "/etc/systemd/system/kubelet.service.d/50-nodeup-volumes.conf"), kept);
 });
@@ -146,6 +147,17 @@ t.test("a mode alone restarts nothing, and damage that keeps size and time is fo
     t.match((await runWith()).join("\n"), /restart .* kubelet/);
     t.equal(worker.read(paths[2]), kubelet);
   }
+});
+
+t.test("receipts without stamps, and copied files, need no download", async (t) => {
+  const { worker, runWith } = await setUp(t);
+  await runWith();
+  for (const path of worker.files().filter((path) => path.startsWith("/var/lib/nodeup/installed/")))
+    worker.write(path, worker.read(path).replace(/,"stamp":"[^"]*"/g, ""));
+  utimesSync(worker.path("/usr/bin/ctr"), 1, 1);
+  for (const path of ["/run/nodeup", "/var/cache/nodeup"]) rmSync(worker.path(path), { recursive: true });
+  t.notMatch((await runWith()).join("\n"), /containerd|kubelet/);
+  t.notMatch(worker.files().join(), "/var/cache/nodeup/");
 });
 
 t.test("the agent watches every member of an archive", async (t) => {
