@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { until } from "@nodeboot/sandbox";
 import t from "tap";
 import { startCluster, startSandbox } from "../support/sandbox.ts";
@@ -32,6 +32,25 @@ t.test("status shows the zone, the values, each peer and the last good sync, thr
   t.match(failing, { running: true, records: [{ problem: { code: "AWS_DENIED" }, lastGoodSync: String }] });
   await daemon.stop();
   t.match(await status(), { status: 1, running: false });
+});
+
+t.test("SIGHUP does not end the daemon, and status knows at once of SIGKILL", async (t) => {
+  const { master } = await startCluster(t);
+  const daemon = master.protokube(...QUICK);
+  await daemon.waitForLog("keeping");
+  daemon.signal("SIGHUP");
+  await daemon.waitForLog("ignoring SIGHUP");
+  await until(async () => (await master.protokube("status").exited).status === 0);
+  await daemon.stop("SIGKILL");
+  t.match(await json(master.protokube("status", "--output=json")), { status: 1, running: false });
+});
+
+t.test("status reads a file that does not name its writer", async (t) => {
+  const { master } = await startCluster(t);
+  const records = [{ name: "a.example.com", zoneId: "Z1", values: ["10.0.0.1"], peers: [], syncedAt: 0 }];
+  mkdirSync(master.stateDir);
+  writeFileSync(`${master.stateDir}/status.json`, JSON.stringify({ version: 1, freshUntil: 2 ** 52, records }));
+  t.match(await master.protokube("status").exited, { status: 0, stdout: "10.0.0.1" });
 });
 
 t.test("doctor names each missing permission with its statement, and changes nothing", async (t) => {
@@ -85,7 +104,7 @@ t.test("--dryrun shows, and --once makes, the removal of a dead peer", async (t)
   await dead.terminate();
   t.match(
     (await master.protokube("--dryrun", ...QUICK).exited).stdout,
-    `no running control-plane instance has ${dead.address}`,
+    `no running instance of the cluster has ${dead.address}`,
   );
   t.equal(sandbox.record().length, 2);
   await master.protokube("--once", ...QUICK).exited;

@@ -16,9 +16,9 @@ t.test("three dual-stack masters with a further name, under Route53's faults", a
   for (let count = 0; count < 3; count++) masters.push(await sandbox.addControlPlane({ ipv6: true }));
   const cacheOf = ({ stateDir }) => join(stateDir, "zones.json");
   const cachedIds = (master) => JSON.parse(readFileSync(cacheOf(master), "utf8")).zones.map(({ zoneId }) => zoneId);
-  const holdsAll = (name) =>
-    `${zone.values(name)}` === `${masters.map(({ address }) => address)}` &&
-    `${zone.values(name, "AAAA")}` === `${masters.map(({ ipv6 }) => ipv6)}`;
+  const holdsAll = (name) => `${zone.values(name)}` === `${masters.map(({ address }) => address)}`;
+  const precreate = () => zone.put({ name: api, values: ["203.0.113.123"] });
+  precreate();
   const right = () => until(() => holdsAll(controllerName) && holdsAll(api));
 
   mkdirSync(masters[0].stateDir);
@@ -27,41 +27,34 @@ t.test("three dual-stack masters with a further name, under Route53's faults", a
   const runs = masters.map((master) => master.protokube(...flags));
   const allLog = (pattern) => Promise.all(runs.map((run) => run.waitForLog(pattern)));
 
-  await t.test(
-    "each publishes one address of each family under both names, and a damaged cache is rebuilt",
-    async (t) => {
-      await right();
-      t.match(runs[0].stderr, "ZONE_CACHE_DAMAGED");
-      t.strictSame(cachedIds(masters[0]), [zone.id, zone.id]);
-    },
-  );
+  await t.test("each publishes its IPv4 address alone under both names, and a damaged cache is rebuilt", async (t) => {
+    await right();
+    t.strictSame([zone.values(api, "AAAA"), zone.values(controllerName, "AAAA")], [[], []]);
+    t.match(runs[0].stderr, "ZONE_CACHE_DAMAGED");
+    t.strictSame(cachedIds(masters[0]), [zone.id, zone.id]);
+  });
 
-  for (const [fault, effect] of Object.entries({
-    Throttling: { code: "Throttling" },
-    PriorRequestNotComplete: { code: "PriorRequestNotComplete" },
-    "a lost reply": { dropReply: true },
-  })) {
-    await t.test(`each joins exactly once after ${fault}`, async (t) => {
-      const [states, writes] = [zone.history(controllerName).length, aws.callsTo(CHANGE).length];
-      for (const instance of masters) aws.inject({ action: CHANGE, instance, times: 1, ...effect });
-      zone.remove(controllerName);
-      await right();
-      t.equal(
-        aws
-          .callsTo(CHANGE)
-          .slice(writes)
-          .filter(({ faulted }) => faulted).length,
-        3,
-      );
-      t.strictSame(
-        zone
-          .history(controllerName)
-          .slice(states)
-          .map(({ values }) => values.length),
-        [0, 1, 2, 3],
-      );
-    });
-  }
+  await t.test("each joins exactly once after throttling, a busy zone or a lost reply", async (t) => {
+    const effects = [{ code: "Throttling" }, { code: "PriorRequestNotComplete" }, { dropReply: true }];
+    const [states, writes] = [zone.history(controllerName).length, aws.callsTo(CHANGE).length];
+    masters.forEach((instance, index) => aws.inject({ action: CHANGE, instance, times: 1, ...effects[index] }));
+    zone.remove(controllerName);
+    await right();
+    t.equal(
+      aws
+        .callsTo(CHANGE)
+        .slice(writes)
+        .filter(({ faulted }) => faulted).length,
+      3,
+    );
+    t.strictSame(
+      zone
+        .history(controllerName)
+        .slice(states)
+        .map(({ values }) => values.length),
+      [0, 1, 2, 3],
+    );
+  });
 
   await t.test("expired credentials are reported, and fresh ones are picked up", async (t) => {
     for (const { imds } of masters) imds.expireCredentials();
@@ -75,6 +68,7 @@ t.test("three dual-stack masters with a further name, under Route53's faults", a
     aws.route53.zones.delete(zone.id);
     await allLog("ZONE_GONE");
     zone = aws.route53.addZone({ name: zone.name });
+    precreate();
     sandbox.masterRole.zoneIds.add(zone.id);
     await right();
     for (const master of masters) t.strictSame(cachedIds(master), [zone.id, zone.id]);
@@ -142,12 +136,13 @@ t.test("the tags and the master policy of a CloudFormation-era cluster are enoug
       },
     });
   const [master, hung] = [await add(cluster, "master"), await add(cluster, "master")];
+  const worker = await add(cluster, "node");
   await hung.controller.stop();
-  sandbox.publish(hung, await add(cluster, "node"), await add("other.example.com", "master"));
+  sandbox.publish(hung, worker, await add("other.example.com", "master"));
   const run = master.protokube(...QUICK);
   await t.resolves(
-    until(() => `${sandbox.record()}` === `${[master.address, hung.address]}`),
-    "a worker and another cluster's master go, and a silent master stays",
+    until(() => `${sandbox.record()}` === `${[master.address, hung.address, worker.address]}`),
+    "another cluster's master goes, and a worker and a silent master stay",
   );
   t.notMatch(run.stderr, "code=");
 });

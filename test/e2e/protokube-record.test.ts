@@ -46,12 +46,45 @@ t.test("it pages to this VPC's private zone, and leaves an alias alone while kee
   zone.put({ name: sandbox.controllerName, type: "AAAA", values: ["fd00:dead:add::"] });
 
   const { status, stderr } = await master.protokube("--once", "--record=api").exited;
-  t.equal(status, 1);
-  t.match(stderr, /holds an alias.*RECORD_CONFLICT/);
+  t.equal(status, 0);
+  t.match(stderr, "holds an alias");
+  t.notMatch(stderr, /code=|delete/);
+  t.strictSame(zone.values(api, "AAAA"), []);
   t.equal(zone.history(api).length, 1);
   t.strictSame(zone.values(sandbox.controllerName), [master.address]);
   t.strictSame(zone.values(sandbox.controllerName, "AAAA"), [master.ipv6]);
   t.strictSame(sandbox.record(), []);
+});
+
+t.test("a dual-stack instance publishes only the family that the cluster's records use", async (t) => {
+  const sandbox = await startSandbox(t);
+  const master = await sandbox.addControlPlane({ ipv6: true });
+  const published = async () => (await master.protokube("--once").exited, [sandbox.record(), sandbox.record("AAAA")]);
+  sandbox.publish("203.0.113.123");
+  t.strictSame(await published(), [[master.address], []]);
+  sandbox.publish("fd00:dead:add::");
+  t.strictSame(await published(), [[], [master.ipv6]]);
+  sandbox.publish();
+  sandbox.zone.put({ name: `api.internal.${sandbox.cluster}`, type: "AAAA", values: ["fd00:dead:add::"] });
+  t.strictSame(await published(), [[], [master.ipv6]], "a missing set follows api.internal");
+});
+
+t.test("no address of a running instance is removed, whatever its role or kind", async (t) => {
+  const sandbox = await startSandbox(t);
+  const [master, worker, dead] = [
+    await sandbox.addControlPlane(),
+    await sandbox.addWorker(),
+    await sandbox.addControlPlane(),
+  ];
+  const [external, secondary] = ["public", "secondary"].map((_, index) =>
+    worker.address.replace(/\d+$/, `${201 + index}`),
+  );
+  worker.instance.publicIpv4 = external;
+  worker.instance.interfaces[0].ipv4s.push(secondary);
+  sandbox.publish(master, worker, external, secondary, dead);
+  await dead.terminate();
+  await master.protokube("--once", "--dns-update-interval=0.1").exited;
+  t.strictSame(sandbox.record(), [master.address, worker.address, external, secondary].sort());
 });
 
 t.test("it outlasts refused metadata, EC2's lag, throttling, stale credentials and a lost reply", async (t) => {

@@ -22,9 +22,9 @@ t.test("it publishes, reports to systemd, keeps secrets and stops without withdr
   t.equal(status, 0);
   t.match(run.notifications[0], "--ready");
   t.ok(run.notifications.includes("STOPPING=1"));
-  t.strictSame([sandbox.record(), sandbox.record("AAAA")], [[master.address], [master.ipv6]]);
-  t.equal(sandbox.aws.callsTo("ChangeResourceRecordSets").length, 2, "one write for each family");
-  t.equal(sandbox.aws.callsTo("DescribeInstances").length, 1, "EC2 is asked only for the tags");
+  t.strictSame([sandbox.record(), sandbox.record("AAAA")], [[master.address], []]);
+  t.equal(sandbox.aws.callsTo("ChangeResourceRecordSets").length, 1);
+  t.equal(sandbox.aws.callsTo("DescribeInstances").length, 2, "EC2 is asked for the tags, and before the set is made");
   t.ok(sandbox.secretsIssued().length >= 3);
   for (const secret of sandbox.secretsIssued()) t.notOk((stdout + stderr).includes(secret));
 });
@@ -77,6 +77,16 @@ t.test("each denial names the role and the statement, and mending the policy is 
     sandbox.masterRole.allow(action);
   }
   await until(() => sandbox.record().includes(master.address));
+  const advice = run.stderr.split("\n").filter((line) => line.includes("ROUTE53_NOT_GRANTED"));
+  t.match(advice, { length: 1, 0: /1\.37.*IRSA/ });
+  t.strictSame(
+    JSON.parse(advice[0].slice(advice[0].indexOf("[{")))
+      .flatMap(({ Action }) => Action)
+      .sort(),
+    ["ChangeResourceRecordSets", "GetChange", "GetHostedZone", "ListHostedZones", "ListResourceRecordSets"].map(
+      (name) => `route53:${name}`,
+    ),
+  );
   t.equal(run.stderr.match(/AWS_DENIED/g).length, 4, "repeats are counted, not printed");
 });
 

@@ -7,7 +7,7 @@ export interface NeededAction {
   readonly onlyToFindZone?: true;
 }
 
-/** All that protokube may ask of AWS. kOps grants each of these to the control-plane role. */
+/** All that protokube may ask of AWS. kOps grants the control plane each, but from 1.37 no Route53 with IRSA. */
 export const PROTOKUBE_ACTIONS: readonly NeededAction[] = [
   { action: "route53:ListHostedZones", scope: "account", onlyToFindZone: true },
   { action: "route53:GetHostedZone", scope: "zone", onlyToFindZone: true },
@@ -31,6 +31,19 @@ export function statementFor({ action, scope }: NeededAction, partition: string,
     account: "*",
   };
   return { Effect: "Allow", Action: [action], Resource: [resources[scope]] };
+}
+
+/** One statement for each resource, which together grant protokube's actions that begin with `prefix`. */
+export function leastStatements(partition: string, zoneId: string | undefined, prefix = ""): AllowStatement[] {
+  const needed = PROTOKUBE_ACTIONS.filter(
+    ({ action, onlyToFindZone }) => action.startsWith(prefix) && !(zoneId && onlyToFindZone),
+  );
+  const statements = new Map<string, AllowStatement>();
+  for (const each of needed) {
+    const statement = statementFor(each, partition, zoneId);
+    statements.set(each.scope, { ...statement, Action: [...(statements.get(each.scope)?.Action ?? []), each.action] });
+  }
+  return [...statements.values()];
 }
 
 export const ROLE_NAME_LIMIT = 64;

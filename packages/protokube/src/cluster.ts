@@ -27,19 +27,26 @@ export async function findCluster({ instanceId, fleet }: Member, signal: AbortSi
   return cluster;
 }
 
-/** The addresses of the cluster's live control-plane instances. */
+/**
+ * Addresses of the cluster's live instances, among them each of `sought` that any of them has. Workers can be
+ * thousands, so they are listed only when the control plane does not account for all that is sought.
+ */
 export async function runningAddresses(
   { instanceId, fleet }: Member,
   cluster: string,
+  sought: readonly string[],
   signal: AbortSignal,
 ): Promise<Set<string>> {
-  const members = (await fleet.controlPlanes(signal)).filter(({ tags }) => clustersOf(tags).includes(cluster));
-  // A listing that lacks this very instance is stale or about other tags, and cannot show that a peer has gone.
-  if (!members.some(({ id }) => id === instanceId)) {
+  async function list(keys: readonly string[]): Promise<Set<string>> {
+    const members = (await fleet.tagged(keys, signal)).filter(({ tags }) => clustersOf(tags).includes(cluster));
+    // A listing that lacks this very instance is stale or about other tags, and cannot show that a peer has gone.
+    if (members.some(({ id }) => id === instanceId)) return new Set(members.flatMap(({ addresses }) => addresses));
     throw new DaemonError("EC2_LISTING_PARTIAL", `EC2 does not list ${instanceId} in the control plane of ${cluster}`, {
       retryable: true,
       hint: "EC2 lags after a launch; if this lasts, check --cluster-id and the instance's cluster and role tags",
     });
   }
-  return new Set(members.flatMap(({ addresses }) => addresses));
+  const controlPlane = await list(CONTROL_PLANE_TAGS);
+  if (sought.every((address) => controlPlane.has(address))) return controlPlane;
+  return new Set([...controlPlane, ...(await list([CLUSTER_NAME_TAG, CLUSTER_TAG_PREFIX + cluster]))]);
 }

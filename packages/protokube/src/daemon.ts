@@ -1,26 +1,28 @@
-import { DaemonError, type Log, type Runtime, withScope } from "@nodeboot/daemon";
+import { DaemonError, type Log, type Problem, type Runtime, withScope } from "@nodeboot/daemon";
 import { Board } from "./board.ts";
 import { findCluster } from "./cluster.ts";
 import type { Effects } from "./effects.ts";
 import { createKeepers, describeSets } from "./keepers.ts";
 import { persist, repeat, type Schedule } from "./loop.ts";
 import { reasonToIdle } from "./no-zone.ts";
+import { notGranted } from "./not-granted.ts";
 import type { RecordKeeper } from "./record/keeper.ts";
-import type { Settings } from "./settings.ts";
+import { isWrongSetting, type Settings } from "./settings.ts";
 import { StatusRecorder } from "./status/recorder.ts";
 
 // Expected wherever several writers share a zone, and mended by the next attempt.
-const ROUTINE_FAILURES = ["RECORD_CHANGED", "AWS_THROTTLED"];
+const ROUTINE_FAILURES = ["RECORD_CHANGED", "AWS_THROTTLED", "RECORD_VANISHED"];
 
 /** Keeps every name until the signal aborts. Stopping withdraws nothing: the controller may well still be serving. */
 export async function runDaemon(settings: Settings, effects: Effects, runtime: Runtime): Promise<void> {
   const { notifier, log, signal } = runtime;
   // Ready at once, so that a fault in AWS cannot hold up the boot.
   notifier.ready("finding the cluster");
-  const status = await StatusRecorder.open(effects.statusFile, settings, runtime);
+  const status = await StatusRecorder.open(effects, settings, runtime);
   const startup: Schedule = {
     ...runtime,
     beat: () => notifier.alive(),
+    endsOn: isWrongSetting,
     failed(failure) {
       logFailure(log, failure);
       notifier.status(`retrying: ${failure.message}`);
@@ -42,9 +44,13 @@ export async function runDaemon(settings: Settings, effects: Effects, runtime: R
           retryable: false,
         });
     };
+    const advise = (failure: DaemonError): Problem | undefined =>
+      notGranted(failure, cloud.partition, settings.zone.id);
     await withScope(signal, (signal) =>
       Promise.all(
-        keepers.map((keeper) => keep(keeper, { intervalMs, board, status, idleIfZoneless }, { ...runtime, signal })),
+        keepers.map((keeper) =>
+          keep(keeper, { intervalMs, board, status, idleIfZoneless, advise }, { ...runtime, signal }),
+        ),
       ),
     ).catch((error: unknown) => {
       if (!(error instanceof DaemonError && error.code === "NO_HOSTED_ZONE")) throw error;
@@ -64,24 +70,30 @@ interface Shared {
   readonly board: Board;
   readonly status: StatusRecorder;
   readonly idleIfZoneless: () => Promise<void>;
+  readonly advise: (failure: DaemonError) => Problem | undefined;
 }
 
 /** Each name has its own loop and backoff, so that one that fails does not hold up another. */
 function keep(
   keeper: RecordKeeper,
-  { intervalMs, board, status, idleIfZoneless }: Shared,
+  { intervalMs, board, status, idleIfZoneless, advise }: Shared,
   runtime: Runtime,
 ): Promise<never> {
   const { log, signal } = runtime;
   const { name } = keeper.target;
   let announced: string | undefined;
+  let saidLeftAlone: string | undefined;
   const schedule: Schedule = {
     ...runtime,
     beat: () => board.beat(name),
+    endsOn: (failure) => isWrongSetting(failure) || failure.code === "NO_HOSTED_ZONE",
     failed(failure) {
-      // An account without the zone stays so, and every name would say the same.
-      if (failure.code !== "ZONE_NOT_FOUND") logFailure(log, failure.within(`cannot keep ${name}`));
+      // Every name would say the same of a denial, or of an account without the zone.
+      if (failure.code === "AWS_DENIED") log.error(failure);
+      else if (failure.code !== "ZONE_NOT_FOUND") logFailure(log, failure.within(`cannot keep ${name}`));
       else if (board.firstToSay(failure.code)) log.warn(failure.within("idling until there is a zone"));
+      const advice = advise(failure);
+      if (advice && board.firstToSay(advice.code)) log.warn(advice);
       board.show(name, `retrying ${name}: ${failure.message}`, true);
       status.failed(name, failure);
       announced = undefined;
@@ -91,14 +103,15 @@ function keep(
     if (announced === undefined) await idleIfZoneless();
     const result = await keeper.pass(now, signal);
     status.passed(name, result);
-    const { conflicts, censusFailure } = result;
-    for (const conflict of conflicts) log.error(conflict);
+    const { conflicts, censusFailure, leftAlone } = result;
+    for (const conflict of conflicts) logFailure(log, conflict);
     if (censusFailure) log.warn(censusFailure);
     const sets = describeSets(name, result).join("; ");
-    if (sets && sets !== announced) log.info(`keeping ${sets}`);
-    announced = sets;
-    const lines = [...conflicts.map(({ message }) => message), ...(sets ? [`keeping ${sets}`] : [])];
-    board.show(name, lines.join("; "), conflicts.length > 0);
+    const summary = leftAlone ?? (sets && conflicts.length === 0 ? `keeping ${sets}` : "");
+    if (summary && summary !== announced && summary !== saidLeftAlone) log.info(summary);
+    [announced, saidLeftAlone] = [summary, leftAlone];
+    const problems = [...conflicts, ...(censusFailure ? [censusFailure] : [])].map(({ message }) => message);
+    board.show(name, [...problems, summary].filter(Boolean).join("; "), problems.length > 0);
   });
 }
 

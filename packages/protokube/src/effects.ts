@@ -48,14 +48,17 @@ export interface Records {
 export interface Instance {
   readonly id: string;
   readonly tags: Tags;
+  /** Pending or running. */
+  readonly live: boolean;
+  /** Private and public, on every interface. */
   readonly addresses: readonly string[];
 }
 
 export interface Fleet {
   /** Undefined while EC2 does not list the instance. */
   instance(id: string, signal: AbortSignal): Promise<Instance | undefined>;
-  /** The live control-plane instances of every cluster in the region. */
-  controlPlanes(signal: AbortSignal): Promise<Instance[]>;
+  /** The live instances in the region that have any of these tags. */
+  tagged(keys: readonly string[], signal: AbortSignal): Promise<Instance[]>;
 }
 
 /** Whether anything gives an HTTP reply there. It rejects only when the signal aborts. */
@@ -69,6 +72,7 @@ export interface OwnAddress {
 /** This instance, and the services of its region. */
 export interface Cloud {
   readonly instanceId: string;
+  readonly partition: string;
   /** The primary address of each family that the instance has. */
   readonly addresses: readonly OwnAddress[];
   /** Whoever signs the calls, such as "role masters.example.com". */
@@ -92,4 +96,7 @@ export interface Effects {
   readonly zoneCache: StoredText;
   readonly statusFile: StoredText;
   readonly hostsFile: Pick<StoredText, "read">;
+  readonly pid: number;
+  /** Tells a living process from any other with its pid. Undefined when there is none. */
+  readonly birthOf: (pid: number) => Promise<string | undefined>;
 }

@@ -1,6 +1,8 @@
 import type { Runtime } from "@nodeboot/daemon";
+import { apiNames, controllerName } from "@nodeboot/kops";
 import { runningAddresses } from "./cluster.ts";
 import type { Cloud, Effects, Swap } from "./effects.ts";
+import { familiesIn } from "./record/claim.ts";
 import { ChangeFollower } from "./record/follower.ts";
 import { type KeeperContext, type PassResult, RecordKeeper } from "./record/keeper.ts";
 import { type Settings, targetsOf } from "./settings.ts";
@@ -30,7 +32,15 @@ export async function createKeepers(
       log.info(`changed ${description}`);
       follower.follow(`${swap.name} ${swap.type}`, changeId);
     },
-    runningAddresses: (signal) => runningAddresses(cloud, cluster, signal),
+    runningAddresses: (sought, signal) => runningAddresses(cloud, cluster, sought, signal),
+    stillRuns: async (signal) => (await cloud.fleet.instance(cloud.instanceId, signal))?.live,
+    async clusterFamilies(zoneId, signal) {
+      for (const name of [controllerName(cluster), apiNames(cluster).internal]) {
+        const families = familiesIn(await cloud.records.read(zoneId, name, signal));
+        if (families.length === 1) return families;
+      }
+      return [];
+    },
     probe,
     clock,
     random,

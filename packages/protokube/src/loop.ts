@@ -9,15 +9,17 @@ export interface Schedule {
   readonly signal: AbortSignal;
   /** Called while the loop turns or waits, and never while a step is stuck. */
   readonly beat: () => void;
+  /** Every other failure is retried, whatever it says of itself: the next reply may well be sound. */
+  readonly endsOn: (failure: DaemonError) => boolean;
   readonly failed: (failure: DaemonError) => void;
 }
 
 /** Gets the time at which it was started. */
 type Step<T> = (now: number) => Promise<T>;
 
-/** Runs `step` until it succeeds. Only a stop, or a failure that no retry can mend, ends it sooner. */
+/** Runs `step` until it succeeds. Only a stop, or a failure that the schedule names, ends it sooner. */
 export async function persist<T>(schedule: Schedule, step: Step<T>): Promise<T> {
-  const { clock, random, signal, beat, failed } = schedule;
+  const { clock, random, signal, beat, endsOn, failed } = schedule;
   const retries = new Retries(random);
   for (;;) {
     beat();
@@ -26,7 +28,7 @@ export async function persist<T>(schedule: Schedule, step: Step<T>): Promise<T> 
     } catch (error) {
       signal.throwIfAborted();
       const failure = classify(error);
-      if (!failure.retryable) throw failure;
+      if (endsOn(failure)) throw failure;
       failed(failure);
       await waitUntil(schedule, retries.nextAttemptAt(clock.monotonic()));
     }

@@ -10,6 +10,7 @@ import { showStatus } from "./commands/status.ts";
 import { runDaemon } from "./daemon.ts";
 import type { Effects } from "./effects.ts";
 import { DEFAULT_STATE_DIR, FLAGS } from "./settings.ts";
+import { birthOf } from "./status/process.ts";
 import { textFile } from "./stored-text.ts";
 
 preferSmallToFast();
@@ -37,12 +38,15 @@ void runProgram({
       zoneCache: textFile(join(stateDir, "zones.json")),
       hostsFile: textFile("/etc/hosts"),
       statusFile: textFile(join(stateDir, "status.json")),
+      pid: process.pid,
+      birthOf,
     };
     if (command === "status") return showStatus(settings, effects, runtime);
     if (command === "doctor") return runDoctor(settings, effects, runtime);
     if (command === "policy") return printPolicy(settings, runtime);
     if (command) throw usageError(`unknown command ${JSON.stringify(command)}`);
     if (settings.once || settings.dryrun) return runOnce(settings, effects, runtime);
+    process.on("SIGHUP", () => log.info("ignoring SIGHUP: settings are read only at the start"));
     await runDaemon(settings, effects, runtime);
     return 0;
   },

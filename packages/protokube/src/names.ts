@@ -1,6 +1,21 @@
-import { isIPv6, SocketAddress } from "node:net";
+import { BlockList, isIPv6, SocketAddress } from "node:net";
 
-export type RecordType = "A" | "AAAA";
+export const RECORD_TYPES = ["A", "AAAA"] as const;
+export type RecordType = (typeof RECORD_TYPES)[number];
+
+const PRIVATE = new BlockList();
+PRIVATE.addSubnet("10.0.0.0", 8);
+PRIVATE.addSubnet("100.64.0.0", 10);
+PRIVATE.addSubnet("127.0.0.0", 8);
+PRIVATE.addSubnet("172.16.0.0", 12);
+PRIVATE.addSubnet("192.168.0.0", 16);
+PRIVATE.addSubnet("198.18.0.0", 15);
+PRIVATE.addSubnet("fc00::", 7, "ipv6");
+
+/** Whether the internet cannot reach it. */
+export function isPrivateAddress(address: string): boolean {
+  return PRIVATE.check(address, isIPv6(address) ? "ipv6" : "ipv4");
+}
 
 /** Lower case, without the final dot. */
 export function canonicalName(name: string): string {

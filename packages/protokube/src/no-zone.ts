@@ -1,3 +1,4 @@
+import { apiNames } from "@nodeboot/kops";
 import type { StoredText } from "./effects.ts";
 
 /**
@@ -10,5 +11,5 @@ export async function reasonToIdle(cluster: string, hostsFile: Pick<StoredText, 
   const hosts = (await hostsFile.read().catch(() => undefined)) ?? "";
   const block = /^# Begin host entries managed by kops.*\n([^]*?)^# End/m.exec(hosts)?.[1] ?? "";
   const names = /^127\.0\.0\.1\s+(.*)$/m.exec(block)?.[1]?.split(/\s+/);
-  return names?.includes(`api.internal.${cluster}`) ? `${cluster} has dns=none` : undefined;
+  return names?.includes(apiNames(cluster).internal) ? `${cluster} has dns=none` : undefined;
 }

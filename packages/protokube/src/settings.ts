@@ -1,5 +1,5 @@
-import { dnsServerFlag, type Flag, flag, type FlagValues, usageError } from "@nodeboot/daemon";
-import { CONTROLLER_PORT, controllerName } from "@nodeboot/kops";
+import { type DaemonError, dnsServerFlag, type Flag, flag, type FlagValues, usageError } from "@nodeboot/daemon";
+import { apiNames, CONTROLLER_PORT, controllerName } from "@nodeboot/kops";
 import { canonicalName, isDnsName, isWithin } from "./names.ts";
 import { parseZoneRule, type ZoneRule } from "./zone/rule.ts";
 
@@ -7,7 +7,11 @@ import { parseZoneRule, type ZoneRule } from "./zone/rule.ts";
 export interface Target {
   readonly name: string;
   readonly port: number;
+  /** Of the further names, those of the API are `kops`: kOps creates them, and we never do. */
+  readonly kind: "controller" | "kops" | "further";
 }
+
+type GivenName = Omit<Target, "kind">;
 
 export const DEFAULT_STATE_DIR = "/var/lib/protokube";
 
@@ -17,7 +21,7 @@ function parseName(text: string): string {
   return name;
 }
 
-function parseTarget(text: string): Target {
+function parseTarget(text: string): GivenName {
   const [, name = text, port = CONTROLLER_PORT] = /^(.*):(\d+)$/.exec(text) ?? [];
   if (Number(port) < 1 || Number(port) > 65_535) throw new Error("expected a port from 1 to 65535");
   return { name: parseName(name), port: Number(port) };
@@ -33,7 +37,7 @@ const zone: Flag<ZoneRule> = {
   initial: {},
   parse: parseZoneRule,
 };
-const record: Flag<readonly Target[]> = {
+const record: Flag<readonly GivenName[]> = {
   placeholder: "NAME[:PORT]",
   help: "a further name under the cluster's, such as api.internal:443 (repeatable)",
   initial: [],
@@ -77,6 +81,11 @@ export const FLAGS = {
 
 export type Settings = FlagValues<typeof FLAGS>;
 
+/** A fault in the flags or the environment. Only such a fault ends the daemon: after any other, the next try may work. */
+export function isWrongSetting({ code }: DaemonError): boolean {
+  return code === "USAGE" || code === "PROXY_INVALID";
+}
+
 /** The controller's name, then each `--record`, which may be given in full or relative to the cluster. */
 export function targetsOf(cluster: string, { record, zone }: Pick<Settings, "record" | "zone">): Target[] {
   const ports = new Map([[controllerName(cluster), CONTROLLER_PORT]]);
@@ -89,6 +98,7 @@ export function targetsOf(cluster: string, { record, zone }: Pick<Settings, "rec
   return [...ports].map(([name, port]) => {
     if (!isDnsName(name)) throw usageError(`${JSON.stringify(name)} is not a valid DNS name`);
     if (zone.name && !isWithin(name, zone.name)) throw usageError(`${name} is outside --zone=${zone.name}`);
-    return { name, port };
+    if (name === controllerName(cluster)) return { name, port, kind: "controller" };
+    return { name, port, kind: Object.values(apiNames(cluster)).includes(name) ? "kops" : "further" };
   });
 }

@@ -1,87 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
-import { DaemonError, parseFlags, sleep } from "@nodeboot/daemon";
-import { FakeClock } from "@nodeboot/sandbox";
+import { DaemonError } from "@nodeboot/daemon";
 import t from "tap";
-import { runDaemon } from "../src/daemon.ts";
-import { FLAGS } from "../src/settings.ts";
-
-const [SELF, PEER] = ["10.0.0.1", "10.0.0.2"];
-const NAME = "kops-controller.internal.k.test";
-const TAGS = new Map([
-  ["KubernetesCluster", "k.test"],
-  ["k8s.io/role/master", "1"],
-]);
-const failure = (code) => new DaemonError(code, code, { retryable: true });
-
-/** The whole daemon at default settings, with a clock and a cloud in memory. */
-function start(t, values, ...flags) {
-  const clock = new FakeClock();
-  const world = {
-    sets: { [NAME]: { ttl: 60, values } },
-    answering: [SELF, PEER],
-    running: [SELF, PEER],
-    /** How long a probe takes to fail. */
-    silenceMs: 0,
-    calls: { read: [], swap: [], census: [], alive: [] },
-    before: { read() {}, swap() {}, census() {} },
-    codes: [],
-    listed: (name = NAME) => world.sets[name]?.values,
-    run: (seconds) => clock.advance(seconds * 1000),
-  };
-  const call = (kind, name?) => (world.calls[kind].push(clock.monotonic()), world.before[kind](name));
-  const cloud = {
-    instanceId: SELF,
-    addresses: [{ type: "A", address: SELF }],
-    records: {
-      async read(_zone, name) {
-        await call("read", name);
-        return { A: world.sets[name] ? { kind: "plain", set: world.sets[name] } : { kind: "missing" } };
-      },
-      async swap(_zone, { name, from, to }) {
-        await call("swap", name);
-        if (!isDeepStrictEqual(from, world.sets[name])) throw failure("RECORD_CHANGED");
-        world.sets[name] = to;
-        return `C${world.calls.swap.length}`;
-      },
-      isInSync: async () => true,
-    },
-    fleet: {
-      instance: async () => ({ tags: TAGS }),
-      async controlPlanes() {
-        await call("census");
-        return world.running.map((id) => ({ id, tags: TAGS, addresses: [id] }));
-      },
-    },
-  };
-  const stop = new AbortController();
-  t.teardown(() => stop.abort());
-  async function probe(address, _port, signal) {
-    if (world.answering.includes(address)) return true;
-    if (world.silenceMs) await sleep(clock, world.silenceMs, signal);
-    return false;
-  }
-  const note = ({ code }) => world.codes.push(code);
-  void runDaemon(
-    parseFlags(FLAGS, ["--zone=*/Z1", ...flags]).values,
-    {
-      connect: async () => cloud,
-      probe,
-      hostsFile: { read: async () => world.hosts },
-      statusFile: { path: "status.json", async read() {}, async write() {} },
-    },
-    {
-      clock,
-      random: () => 0.999,
-      signal: stop.signal,
-      log: { debug() {}, info() {}, warn: note, error: note },
-      notifier: { ready() {}, status() {}, alive: () => world.calls.alive.push(clock.monotonic()) },
-    },
-  );
-  return world;
-}
-
-const gaps = (times) => times.slice(1).map((time, index) => time - times[index]);
-const fail = (code) => () => Promise.reject(failure(code));
+import { fail, gaps, NAME, PEER, SELF, start } from "./daemon-world.ts";
 
 t.test("idle, it reads each name twice a minute and neither writes nor calls EC2", async (t) => {
   const world = start(t, [PEER, SELF], "--record=api:443");
@@ -91,7 +11,7 @@ t.test("idle, it reads each name twice a minute and neither writes nor calls EC2
   await world.run(599);
   t.strictSame(Object.values(reads), [20, 20]);
   t.ok(gaps([...new Set(world.calls.read)]).every((gap) => gap >= 30_000));
-  t.strictSame([world.calls.swap, world.calls.census], [[], [0, 0]], "EC2 is asked only at the start");
+  t.strictSame([world.calls.swap, world.calls.census], [[], [0]], "EC2 is asked only at the start");
 });
 
 const edit = (values) => (world) => (world.sets[NAME] = values && { ttl: 300, values });
@@ -169,8 +89,20 @@ t.test("while EC2 fails or omits this instance, it still joins and removes nobod
   t.equal(partial.codes[0], "EC2_LISTING_PARTIAL");
 });
 
+t.test("no failure of a call ends the loop, even one that calls itself final", async (t) => {
+  const world = start(t, ["203.0.113.123"]);
+  world.before.read = () => Promise.reject(new DaemonError("TOO_LARGE", "too large", { retryable: false }));
+  await world.run(10);
+  world.before.read = () => Promise.reject(new TypeError("odd reply"));
+  await world.run(10);
+  world.before.read = () => {};
+  await world.run(5);
+  t.strictSame(world.listed(), [SELF]);
+});
+
 t.test("a stuck name holds up no other, but starves the watchdog", async (t) => {
   const world = start(t, [SELF], "--record=api:443");
+  world.sets["api.k.test"] = { ttl: 60, values: ["203.0.113.123"] };
   world.before.read = (name) => name === NAME && new Promise(() => {});
   await world.run(120);
   t.strictSame(world.listed("api.k.test"), [SELF]);

@@ -18,9 +18,9 @@ t.test("--zone takes kOps's rules", async (t) => {
 t.test("--record names fall under the cluster", async (t) => {
   const settings = parse("--record=API.internal:443", "--record=extra.k.example.com.", "--record=api.internal:443");
   t.strictSame(targetsOf("k.example.com", settings), [
-    { name: "kops-controller.internal.k.example.com", port: 3988 },
-    { name: "api.internal.k.example.com", port: 443 },
-    { name: "extra.k.example.com", port: 3988 },
+    { name: "kops-controller.internal.k.example.com", port: 3988, kind: "controller" },
+    { name: "api.internal.k.example.com", port: 443, kind: "kops" },
+    { name: "extra.k.example.com", port: 3988, kind: "further" },
   ]);
   t.throws(() => parse("--record=api:70000"), /port from 1 to 65535/);
   t.throws(() => parse("--record=api:https"), /DNS name/);

@@ -3,6 +3,7 @@ import { ANSWERING_STRANGER, GRACE_MS, PLACEHOLDER, RESYNC_MS, SILENT_STRANGER, 
 export const PROPERTIES = {
   emptied: "the set is never empty",
   evicted: "no running instance is removed by another while EC2 lags less than the grace period",
+  silenced: "under a further name, no address that answers is removed",
   flapped: "the set does not flap while every controller is down",
   unsettled: "once faults stop, the set comes right and writes end",
 };
@@ -39,16 +40,18 @@ function faults(world: World, lag: () => number) {
 }
 
 /** Just the healthy instances or, when there is none, some running ones. */
-function isRight({ running, listed }: World) {
+function isRight({ running, listed: all, shared }: World) {
+  const listed = all.filter((address) => !(shared && address === ANSWERING_STRANGER));
   const healthy = running.filter((member) => member.healthy);
   const allowed = (healthy.length > 0 ? healthy : running).map(({ address }) => address);
-  const complete = listed.length > 0 && healthy.every(({ address }) => listed.includes(address));
+  const complete = all.length > 0 && healthy.every(({ address }) => listed.includes(address));
   return complete && listed.every((address) => allowed.includes(address));
 }
 
 /** Plays one seed's history. Gives the properties that it broke, and the kinds of event that it reached. */
 export function playHistory(seed: number) {
   const world = new World(seed);
+  world.shared = seed % 3 === 0;
   const broken = new Set<keyof typeof PROPERTIES>();
   const reached = new Set<string>();
   const longestLagMs = seed % 4 === 0 ? 4 * GRACE_MS : GRACE_MS;
@@ -56,6 +59,10 @@ export function playHistory(seed: number) {
 
   world.onWrite = (by, from, to) => {
     if (to.length === 0) broken.add("emptied");
+    if (world.shared && from.includes(ANSWERING_STRANGER)) {
+      reached.add("a write beside a stranger under a further name");
+      if (!to.includes(ANSWERING_STRANGER)) broken.add("silenced");
+    }
     const outage = !world.running.some(({ healthy }) => healthy) && !from.includes(ANSWERING_STRANGER);
     if (outage) reached.add("a write in an outage");
     const removed = world.members.filter(({ address }) => from.includes(address) && !to.includes(address));

@@ -30,6 +30,8 @@ export class World {
   listed: readonly string[] = [];
   now = 0;
   ec2Works = true;
+  /** Whether the set is under a further name. */
+  shared = false;
   /** The chance that a write is lost, and again that only its reply is. */
   loss = 0;
   swaps = { sent: 0, refused: 0 };
@@ -98,7 +100,7 @@ export class World {
     const { address: self, lastRead, unreachable } = member;
     const { listed } = lastRead;
     const answering = new Set(addressesToProbe(self, listed).filter((to) => !unreachable.has(to) && this.#answers(to)));
-    const seen = { self, listed, answering, probeIntervalMs: PROBE_MS, census: undefined };
+    const seen = { self, listed, answering, probeIntervalMs: PROBE_MS, shared: this.shared, census: undefined };
     if (needsCensus(member.memory, seen, now)) seen.census = this.#census(member);
     const { memory, change } = decide(member.memory, seen, now);
     member.memory = memory;

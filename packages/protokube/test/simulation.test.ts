@@ -10,6 +10,7 @@ for (const [property, title] of Object.entries(PROPERTIES)) {
 
 for (const event of [
   "a withdrawal",
+  "a write beside a stranger under a further name",
   "a refused swap",
   "a write in an outage",
   "the removal of a dead instance",

@@ -13,6 +13,10 @@ function account(zones) {
   const world = { zones, listings: 0, now: DAY_MS, text: undefined, warnings: [] };
   const settle = async (value) => (value instanceof Error ? Promise.reject(value) : value);
   const source = {
+    records: {
+      read: (id) => settle(world.zones.find((zone) => zone.id === id).read),
+      tryChanging: (id) => settle(world.zones.find((zone) => zone.id === id).change),
+    },
     vpcId: async () => "vpc-1",
     zones: {
       list: () => (world.listings++, settle(world.zones)),
@@ -42,6 +46,17 @@ t.test("of zones with one name, only this VPC's private one is chosen", async (t
   ];
   t.equal(await choose([...others, zone("Z4", "example.com", ["vpc-1"])]), "Z4");
   await t.rejects(choose(others), { code: "ZONE_AMBIGUOUS", message: /Z1 \(public\), Z2 .*denied.*Z3 .*vpc-1/ });
+});
+
+t.test("of several zones, the one that the role may use is chosen", async (t) => {
+  const ours = zone("Z1", "example.com");
+  for (const other of [zone("Z2", "k.example.com"), zone("Z2", "example.com"), zone("Z2", "example.com", ["vpc-1"])]) {
+    t.equal(await choose([{ ...other, read: failure("AWS_DENIED") }, ours]), "Z1");
+    t.equal(await choose([{ ...other, change: failure("AWS_DENIED") }, ours]), "Z1");
+    await t.rejects(choose([{ ...other, read: failure("AWS_THROTTLED") }, ours]), { code: "AWS_THROTTLED" });
+    const denied = [other, ours].map((each) => ({ ...each, read: failure("AWS_DENIED") }));
+    await t.rejects(choose(denied), { code: "AWS_DENIED", message: /none of .*Z2.*Z1/ });
+  }
 });
 
 t.test("the cache serves until it expires, and after that while listing fails", async (t) => {

@@ -26,9 +26,11 @@ export async function connectCloud({ imds, egress, clock, env }: Links, signal: 
     env.AWS_ACCESS_KEY_ID && env.AWS_SECRET_ACCESS_KEY
       ? "the owner of AWS_ACCESS_KEY_ID"
       : `role ${(await credentials.get(signal)).role}`;
-  const explain = explainer(partitionOf(region), principal);
+  const partition = partitionOf(region);
+  const explain = explainer(partition, principal);
   return {
     instanceId,
+    partition,
     addresses,
     principal,
     async vpcId(signal) {

@@ -1,21 +1,18 @@
 import { type AwsApi, AwsError } from "@nodeboot/aws";
-import { CONTROL_PLANE_TAGS } from "@nodeboot/kops";
 import type { Fleet, Instance } from "../effects.ts";
 import { canonicalAddress } from "../names.ts";
 import type { Explain } from "./explain.ts";
 
 interface Query {
   readonly InstanceIds?: string[];
+  readonly MaxResults?: number;
   readonly Filters?: { Name: string; Values: string[] }[];
 }
 
-const LIVE_CONTROL_PLANES: Query = {
-  Filters: [
-    { Name: "tag-key", Values: [...CONTROL_PLANE_TAGS] },
-    // An instance can be up, and in the record, while EC2 still calls it pending.
-    { Name: "instance-state-name", Values: ["pending", "running"] },
-  ],
-};
+// An instance can be up, and in the record, while EC2 still calls it pending.
+const LIVE_STATES = ["pending", "running"];
+// Keeps a page of large instances, each with hundreds of addresses, well within the limit on a reply.
+const INSTANCES_A_PAGE = 100;
 
 export function ec2Fleet(ec2: AwsApi["ec2"], explain: Explain): Fleet {
   async function describe(query: Query, signal: AbortSignal): Promise<Instance[]> {
@@ -24,13 +21,24 @@ export function ec2Fleet(ec2: AwsApi["ec2"], explain: Explain): Fleet {
     do {
       const page = await explain(ec2("DescribeInstances", { ...query, NextToken }, signal));
       for (const found of page.Reservations?.flatMap(({ Instances = [] }) => Instances) ?? []) {
-        const { InstanceId = "", Tags = [], PrivateIpAddress, Ipv6Address, NetworkInterfaces = [] } = found;
-        const ipv6 = NetworkInterfaces.flatMap(({ Ipv6Addresses = [] }) => Ipv6Addresses.map((ip) => ip.Ipv6Address));
+        const { InstanceId = "", Tags = [], State, NetworkInterfaces = [] } = found;
+        const addresses = [
+          found.PrivateIpAddress,
+          found.PublicIpAddress,
+          found.Ipv6Address,
+          ...NetworkInterfaces.flatMap((nic) => [
+            ...[nic, ...(nic.PrivateIpAddresses ?? [])].flatMap((ip) => [
+              ip.PrivateIpAddress,
+              ip.Association?.PublicIp,
+            ]),
+            ...(nic.Ipv6Addresses ?? []).map((ip) => ip.Ipv6Address),
+          ]),
+        ];
         instances.push({
           id: InstanceId,
           tags: new Map(Tags.map(({ Key = "", Value = "" }) => [Key, Value])),
-          // Secondary IPv4 addresses belong to pods, and one of them may be a dead instance's old address.
-          addresses: [PrivateIpAddress, Ipv6Address, ...ipv6].flatMap((ip) => (ip ? canonicalAddress(ip) : [])),
+          live: LIVE_STATES.includes(State?.Name ?? ""),
+          addresses: addresses.flatMap((ip) => (ip ? canonicalAddress(ip) : [])),
         });
       }
       NextToken = page.NextToken;
@@ -47,6 +55,12 @@ export function ec2Fleet(ec2: AwsApi["ec2"], explain: Explain): Fleet {
         throw error;
       }
     },
-    controlPlanes: (signal) => describe(LIVE_CONTROL_PLANES, signal),
+    tagged(keys, signal) {
+      const Filters = [
+        { Name: "tag-key", Values: [...keys] },
+        { Name: "instance-state-name", Values: LIVE_STATES },
+      ];
+      return describe({ Filters, MaxResults: INSTANCES_A_PAGE }, signal);
+    },
   };
 }

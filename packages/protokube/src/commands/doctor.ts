@@ -1,9 +1,8 @@
 import { Checkup, classify, DaemonError, errorCode, newResolver, type Runtime } from "@nodeboot/daemon";
-import { PLACEHOLDER_ADDRESSES } from "@nodeboot/kops";
 import { findCluster, runningAddresses } from "../cluster.ts";
-import type { Cloud, Effects, Holdings, Probe } from "../effects.ts";
+import type { Cloud, Effects, OwnAddress, Probe } from "../effects.ts";
 import { canonicalAddress } from "../names.ts";
-import { conflict } from "../record/keeper.ts";
+import { addressesIn, claimOf } from "../record/claim.ts";
 import { type Settings, type Target, targetsOf } from "../settings.ts";
 import { ZoneFinder } from "../zone/finder.ts";
 
@@ -66,7 +65,7 @@ async function checkCluster(
 ): Promise<string | undefined> {
   let cluster = settings["cluster-id"];
   const listing = async (): Promise<Set<string>> =>
-    runningAddresses(cloud, (cluster ??= await findCluster(cloud, signal)), signal);
+    runningAddresses(cloud, (cluster ??= await findCluster(cloud, signal)), [], signal);
   await checkup.check(
     "ec2:DescribeInstances",
     listing,
@@ -75,10 +74,13 @@ async function checkCluster(
   return cluster;
 }
 
-async function checkName({ name, port }: Target, zoneId: string | undefined, exam: Examination): Promise<void> {
+async function checkName(target: Target, zoneId: string | undefined, exam: Examination): Promise<void> {
+  const { name, port } = target;
   const { checkup, cloud, probe, signal } = exam;
-  const listed = zoneId === undefined ? undefined : await checkZone(name, zoneId, exam);
-  const own = cloud.addresses.map(({ address }) => address);
+  const found = zoneId === undefined ? undefined : await checkZone(target, zoneId, exam);
+  if (found?.leftAlone) return;
+  const listed = found?.listed;
+  const own = (found?.kept ?? cloud.addresses).map(({ address }) => address);
   for (const address of new Set([...own, ...(listed ?? [])])) {
     const answer = async (): Promise<void> => {
       if (await probe(address, port, signal)) return;
@@ -116,12 +118,20 @@ async function checkName({ name, port }: Target, zoneId: string | undefined, exa
     );
 }
 
-/** Returns the addresses in the record, where it can be read. */
+interface Found {
+  /** This instance's addresses that belong in the record. */
+  readonly kept: readonly OwnAddress[];
+  readonly listed: readonly string[];
+  readonly leftAlone?: string;
+}
+
+/** Returns what the record holds, where it can be read. */
 async function checkZone(
-  name: string,
+  target: Target,
   zoneId: string,
   { checkup, cloud, settings, signal }: Examination,
-): Promise<string[] | undefined> {
+): Promise<Found | undefined> {
+  const { name } = target;
   const attachment = async (): Promise<string> => {
     const [vpcs, ours] = await Promise.all([cloud.zones.vpcsOf(zoneId, signal), cloud.vpcId(signal)]);
     if (vpcs.length === 0 || vpcs.includes(ours)) return vpcs.length === 0 ? "public" : `private, attached to ${ours}`;
@@ -137,27 +147,26 @@ async function checkZone(
     (kind) => `${zoneId} is ${kind}`,
     settings.zone.id ? "warning" : "failed",
   );
-  const read = async (): Promise<string[]> => addressesIn(name, await cloud.records.read(zoneId, name, signal), cloud);
-  const listed = await checkup.check(
+  const read = async (): Promise<Found> => {
+    const holdings = await cloud.records.read(zoneId, name, signal);
+    const claim = claimOf(target, holdings, cloud.addresses);
+    if (claim.kind === "conflict") throw claim.problem;
+    if (claim.kind === "leave") return { kept: [], listed: [], leftAlone: claim.why };
+    const kept = claim.kind === "keep" ? claim.addresses : cloud.addresses;
+    return { kept, listed: kept.flatMap(({ type }) => addressesIn(holdings, type)) };
+  };
+  const found = await checkup.check(
     "route53:ListResourceRecordSets",
     read,
-    (values) => `${name} holds ${values.join(", ") || "no address"}`,
+    ({ listed, leftAlone }) => leftAlone ?? `${name} holds ${listed.join(", ") || "no address"}`,
   );
+  if (found?.leftAlone) return found;
   await checkup.check(
     "route53:ChangeResourceRecordSets",
     () => cloud.records.tryChanging(zoneId, name, signal),
     () => "allowed",
   );
-  return listed;
-}
-
-function addressesIn(name: string, holdings: Holdings, { addresses }: Cloud): string[] {
-  return addresses.flatMap(({ type }) => {
-    const holding = holdings[type];
-    if (holding.kind === "foreign") throw conflict(name, type, holding.what);
-    const values = holding.kind === "plain" ? holding.set.values.map(canonicalAddress) : [];
-    return values.filter((address) => !PLACEHOLDER_ADDRESSES.includes(address));
-  });
+  return found;
 }
 
 async function resolves(name: string, listed: readonly string[], settings: Settings): Promise<void> {

@@ -2,8 +2,9 @@ import { classify, errorCode, type Runtime, sleep } from "@nodeboot/daemon";
 import { findCluster } from "../cluster.ts";
 import type { Effects } from "../effects.ts";
 import { createKeepers, describeSets } from "../keepers.ts";
+import { notGranted } from "../not-granted.ts";
 import type { PassResult, RecordKeeper } from "../record/keeper.ts";
-import type { Settings } from "../settings.ts";
+import { isWrongSetting, type Settings } from "../settings.ts";
 
 const RACES_TO_LOSE = 5;
 // Enough for the grace period of a silent address.
@@ -21,14 +22,17 @@ export async function runOnce(settings: Settings, effects: Effects, runtime: Run
     try {
       const result = await settle(keeper, settings["dns-update-interval"], runtime);
       for (const line of describeSets(name, result)) print(settings.dryrun ? `would keep ${line}` : line);
+      if (result.leftAlone) log.info(result.leftAlone);
       for (const conflict of result.conflicts) log.error(conflict);
       if (result.censusFailure) log.warn(result.censusFailure);
       if (result.conflicts.length > 0) status = 1;
     } catch (error) {
       signal.throwIfAborted();
       const failure = classify(error).within(`cannot keep ${name}`);
-      if (!failure.retryable) throw failure;
+      if (isWrongSetting(failure)) throw failure;
       log.error(failure);
+      const advice = notGranted(failure, cloud.partition, settings.zone.id);
+      if (advice && status === 0) log.warn(advice);
       status = 1;
     }
   }

@@ -6,7 +6,7 @@ import { readStatus, type RecordStatus } from "../status/format.ts";
 /** Shows what the daemon last saw, without calling AWS. Exits 1 unless it is running and keeping every name. */
 export async function showStatus(
   { output }: Settings,
-  { statusFile }: Effects,
+  { statusFile, birthOf }: Effects,
   { clock, print }: Runtime,
 ): Promise<number> {
   const status = await readStatus(statusFile);
@@ -17,9 +17,12 @@ export async function showStatus(
     });
   }
   const now = clock.now();
-  const { cluster, idle, problem, records } = status;
-  const running = now < status.freshUntil;
-  const healthy = running && !problem && records.every((record) => !record.problem && record.syncedAt !== undefined);
+  const { cluster, idle, problem, records, writer } = status;
+  const running = now < status.freshUntil && (!writer || (await birthOf(writer.pid)) === writer.birth);
+  const healthy =
+    running &&
+    !problem &&
+    records.every((record) => !record.problem && !record.unchecked && record.syncedAt !== undefined);
   if (output === "json") {
     const shown = records.map(({ syncedAt, ...record }) => ({
       ...record,
@@ -36,10 +39,12 @@ export async function showStatus(
   return healthy ? 0 : 1;
 }
 
-function describeRecord({ name, zoneId, values, peers, syncedAt, problem }: RecordStatus, now: number): string {
+function describeRecord(record: RecordStatus, now: number): string {
+  const { name, zoneId, values, peers, syncedAt, problem, leftAlone, unchecked } = record;
   const lines = [
     `zone            ${zoneId ?? "not found yet"}`,
-    `values          ${values.join(", ") || "none"}`,
+    leftAlone ? `not kept        ${leftAlone}` : `values          ${values.join(", ") || "none"}`,
+    ...(unchecked ? ["not checked since the daemon started"] : []),
     `last good sync  ${syncedAt === undefined ? "never" : `${formatDuration(now - syncedAt)} ago`}`,
     ...peers.map(({ address, self, listed, answering, unknownToEc2 }) => {
       const notes = [

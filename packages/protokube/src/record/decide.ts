@@ -6,7 +6,7 @@ const PROBES_TO_WITHDRAW = 3;
 const SILENT_GRACE_INTERVALS = 3;
 const ANSWERING_GRACE_MS = 5 * 60_000;
 
-/** One complete listing, from EC2, of the addresses of the cluster's running control-plane instances. */
+/** One complete listing, from EC2, of the addresses of the cluster's running instances, in any role. */
 export interface Census {
   readonly at: number;
   readonly running: ReadonlySet<string>;
@@ -22,6 +22,8 @@ export interface Observations {
   /** Only when EC2 has just been asked, and has answered in full. */
   readonly census?: Census | undefined;
   readonly probeIntervalMs: number;
+  /** Under a further name, what answers may be anyone's, such as a load balancer or a server elsewhere. */
+  readonly shared?: boolean;
 }
 
 interface History {
@@ -52,7 +54,7 @@ export function needsCensus(memory: Memory, seen: Observations, now: number): bo
   return peersOf(seen.self, seen.listed).some((peer) => {
     const { vouched, countedAt = -Infinity, absentSince } = memory.get(peer) ?? {};
     const answers = seen.answering.has(peer);
-    if (vouched && answers) return false;
+    if (answers && (vouched || seen.shared)) return false;
     if (absentSince !== undefined && !answers) return true;
     return now - countedAt >= SILENT_GRACE_INTERVALS * seen.probeIntervalMs;
   });
@@ -68,7 +70,7 @@ export function decide(previous: Memory, seen: Observations, now: number): Decis
   const staying = peers.filter((peer) => !gone.includes(peer));
   const reasons = [
     ...listed.filter(isPlaceholder).map((address) => `${address} is kOps's placeholder`),
-    ...gone.map((address) => `no running control-plane instance has ${address}`),
+    ...gone.map((address) => `no running instance of the cluster has ${address}`),
   ];
 
   const wasIn = listed.includes(self);
@@ -112,5 +114,6 @@ function isDueToGo({ silence, absentSince }: History = {}, seen: Observations, n
   if (!seen.census || absentSince === undefined) return false;
   const silentGraceMs = SILENT_GRACE_INTERVALS * seen.probeIntervalMs;
   const silent = silence !== undefined && now - silence.since >= silentGraceMs;
+  if (seen.shared && !silent) return false;
   return seen.census.at - absentSince >= (silent ? silentGraceMs : Math.max(silentGraceMs, ANSWERING_GRACE_MS));
 }

@@ -1,24 +1,25 @@
-import { classify, type Clock, DaemonError, type Random } from "@nodeboot/daemon";
-import type { Holdings, OwnAddress, Probe, Records, RecordSet, Swap } from "../effects.ts";
+import { classify, type Clock, type DaemonError, type Random } from "@nodeboot/daemon";
+import type { Holding, Holdings, OwnAddress, Probe, Records, RecordSet, Swap } from "../effects.ts";
 import { canonicalAddress, type RecordType } from "../names.ts";
 import { Retries } from "../retries.ts";
 import type { Target } from "../settings.ts";
 import type { ZoneFinder } from "../zone/finder.ts";
+import { claimOf, familiesIn } from "./claim.ts";
+import { Contest, contested } from "./contest.ts";
+import { Creation, type CreationContext } from "./creation.ts";
 import { addressesToProbe, type Census, decide, type Memory, needsCensus, type Observations } from "./decide.ts";
 
 // As short as the placeholder's, so that a withdrawal soon reaches resolvers.
 const TTL_S = 10;
 
-export interface KeeperContext {
-  readonly addresses: readonly OwnAddress[];
+export interface KeeperContext extends CreationContext {
   readonly zones: Pick<ZoneFinder, "find" | "reconsider">;
   readonly read: Records["read"];
   readonly write: (zoneId: string, swap: Swap, reasons: readonly string[], signal: AbortSignal) => Promise<void>;
-  readonly runningAddresses: (signal: AbortSignal) => Promise<ReadonlySet<string>>;
+  readonly runningAddresses: (sought: readonly string[], signal: AbortSignal) => Promise<ReadonlySet<string>>;
   readonly probe: Probe;
   readonly clock: Clock;
   readonly random: Random;
-  readonly probeIntervalMs: number;
   readonly resyncIntervalMs: number;
 }
 
@@ -27,7 +28,7 @@ export interface AddressHealth {
   readonly self: boolean;
   readonly listed: boolean;
   readonly answering: boolean;
-  /** EC2's last listing showed no running control-plane instance with it. */
+  /** EC2's last listing showed no running instance of the cluster with it. */
   readonly unknownToEc2: boolean;
 }
 
@@ -36,12 +37,20 @@ export interface PassResult {
   /** When Route53 was last read, on the monotonic clock. */
   readonly readAt: number;
   readonly health: readonly AddressHealth[];
-  /** The sets of this instance's families, as they stand after the pass. */
+  /** The sets that are kept, as they stand after the pass. */
   readonly sets: readonly { readonly type: RecordType; readonly values: readonly string[] }[];
-  /** Sets that are someone else's, and were left alone. */
+  /** Why the name is not ours to keep, which is no fault. */
+  readonly leftAlone?: string;
+  /** Why a set that should be kept is not. */
   readonly conflicts: readonly DaemonError[];
   /** EC2 was needed and did not answer in full, so no other address was removed. */
   readonly censusFailure: DaemonError | undefined;
+}
+
+interface Reading {
+  readonly zoneId: string;
+  readonly at: number;
+  holdings: Holdings;
 }
 
 interface Sighting {
@@ -56,13 +65,16 @@ export class RecordKeeper {
   readonly #context: KeeperContext;
   readonly #memory: Record<RecordType, Memory> = { A: new Map(), AAAA: new Map() };
   readonly #censusRetries: Retries;
-  #censusNotBefore = -Infinity;
-  #lastRead: { zoneId: string; at: number; holdings: Holdings } | undefined;
+  readonly #creation: Creation;
+  #contests: { readonly zoneId: string; readonly of: Record<RecordType, Contest> } | undefined;
+  #censusFailed: { readonly failure: DaemonError; readonly retryAt: number } | undefined;
+  #lastRead: Reading | undefined;
 
   constructor(target: Target, context: KeeperContext) {
     this.target = target;
     this.#context = context;
     this.#censusRetries = new Retries(context.random);
+    this.#creation = new Creation(target.name, context);
   }
 
   /** Read, decide, write. Passes must not overlap. */
@@ -80,37 +92,60 @@ export class RecordKeeper {
   }
 
   async #reconcile(zoneId: string, now: number, signal: AbortSignal): Promise<PassResult> {
-    const { addresses, read, write, resyncIntervalMs } = this.#context;
+    const { addresses, read, resyncIntervalMs } = this.#context;
     const { name } = this.target;
     // Between reads the set is taken from memory. That is safe, since a swap from a stale set is refused.
     if (this.#lastRead?.zoneId !== zoneId || now - this.#lastRead.at >= resyncIntervalMs) {
       this.#lastRead = { zoneId, at: now, holdings: await read(zoneId, name, signal) };
     }
     const lastRead = this.#lastRead;
+    const untouched = { zoneId, readAt: lastRead.at, health: [], sets: [], conflicts: [], censusFailure: undefined };
+    const claim = claimOf(this.target, lastRead.holdings, addresses);
+    if (claim.kind === "leave") return { ...untouched, leftAlone: claim.why };
+    if (claim.kind === "conflict") return { ...untouched, conflicts: [claim.problem] };
+    if (claim.kind === "keep") {
+      this.#creation.exists(familiesIn(lastRead.holdings));
+      return this.#keep(claim.addresses, lastRead, now, signal);
+    }
+    const objection = await this.#creation.objection(now, signal);
+    if (objection) return { ...untouched, conflicts: [objection] };
+    return this.#keep(await this.#creation.addresses(zoneId, signal), lastRead, now, signal);
+  }
+
+  async #keep(
+    addresses: readonly OwnAddress[],
+    lastRead: Reading,
+    now: number,
+    signal: AbortSignal,
+  ): Promise<PassResult> {
+    const { name } = this.target;
+    const { zoneId, holdings } = lastRead;
+    if (this.#contests?.zoneId !== zoneId) this.#contests = { zoneId, of: { A: new Contest(), AAAA: new Contest() } };
+    const contests = this.#contests.of;
+    const sightings = await Promise.all(addresses.map((own) => this.#sight(own, holdings[own.type], signal)));
+    const wanted = sightings.some(({ type, seen }) => needsCensus(this.#memory[type], seen, now));
+    const sought = sightings.flatMap(({ seen }) => addressesToProbe(seen.self, seen.listed));
+    const { census, censusFailure } = wanted ? await this.#takeCensus(sought, signal) : {};
 
     const conflicts: DaemonError[] = [];
-    const pending: Promise<Sighting>[] = [];
-    for (const own of addresses) {
-      const holding = lastRead.holdings[own.type];
-      if (holding.kind === "foreign") conflicts.push(conflict(name, own.type, holding.what));
-      else pending.push(this.#sight(own, holding.kind === "plain" ? holding.set : undefined, signal));
-    }
-    const sightings = await Promise.all(pending);
-    const wanted = sightings.some(({ type, seen }) => needsCensus(this.#memory[type], seen, now));
-    const { census, censusFailure } = wanted ? await this.#takeCensus(signal) : {};
-
     const sets = [];
     const health: AddressHealth[] = [];
     for (const { type, set, seen } of sightings) {
       const { memory, change } = decide(this.#memory[type], { ...seen, census }, now);
       this.#memory[type] = memory;
-      if (change) {
+      let values = seen.listed;
+      contests[type].saw(values, now);
+      if (change && contests[type].forbids(values, change.addresses, now)) {
+        conflicts.push(contested(`${name} ${type}`, change.reasons));
+      } else if (change) {
         const to = { ttl: TTL_S, values: change.addresses };
-        await write(zoneId, { name, type, from: set, to }, change.reasons, signal);
+        await this.#context.write(zoneId, { name, type, from: set, to }, change.reasons, signal);
+        contests[type].wrote(values, to.values, now);
         lastRead.holdings = { ...lastRead.holdings, [type]: { kind: "plain", set: to } };
+        this.#creation.exists(familiesIn(lastRead.holdings));
+        values = to.values;
       }
-      const values = change?.addresses ?? seen.listed;
-      sets.push({ type, values });
+      if (values.length > 0) sets.push({ type, values });
       for (const address of addressesToProbe(seen.self, values)) {
         const [self, answering] = [address === seen.self, seen.answering.has(address)];
         const unknownToEc2 = !self && memory.get(address)?.absentSince !== undefined;
@@ -120,39 +155,33 @@ export class RecordKeeper {
     return { zoneId, readAt: lastRead.at, health, sets, conflicts, censusFailure };
   }
 
-  async #sight(
-    { type, address: self }: OwnAddress,
-    set: RecordSet | undefined,
-    signal: AbortSignal,
-  ): Promise<Sighting> {
+  async #sight({ type, address: self }: OwnAddress, holding: Holding, signal: AbortSignal): Promise<Sighting> {
     const { probe, probeIntervalMs } = this.#context;
+    const set = holding.kind === "plain" ? holding.set : undefined;
     const listed = set?.values.map(canonicalAddress) ?? [];
     const probed = addressesToProbe(self, listed);
     const answers = await Promise.all(probed.map((address) => probe(address, this.target.port, signal)));
     const answering = new Set(probed.filter((_, index) => answers[index]));
-    return { type, set, seen: { self, listed, answering, probeIntervalMs } };
+    return { type, set, seen: { self, listed, answering, probeIntervalMs, shared: this.target.kind !== "controller" } };
   }
 
   /** EC2 has a backoff of its own: its failure must not stop this instance from adding or withdrawing itself. */
-  async #takeCensus(signal: AbortSignal): Promise<{ census?: Census; censusFailure?: DaemonError }> {
+  async #takeCensus(
+    sought: readonly string[],
+    signal: AbortSignal,
+  ): Promise<{ census?: Census; censusFailure?: DaemonError }> {
     const { clock, runningAddresses } = this.#context;
     const at = clock.monotonic();
-    if (at < this.#censusNotBefore) return {};
+    if (this.#censusFailed && at < this.#censusFailed.retryAt) return { censusFailure: this.#censusFailed.failure };
     try {
-      const running = await runningAddresses(signal);
+      const running = await runningAddresses(sought, signal);
       this.#censusRetries.reset();
       return { census: { at, running } };
     } catch (error) {
       signal.throwIfAborted();
-      this.#censusNotBefore = this.#censusRetries.nextAttemptAt(clock.monotonic());
-      return { censusFailure: classify(error).within(`no other address can be removed from ${this.target.name}`) };
+      const failure = classify(error).within(`no other address can be removed from ${this.target.name}`);
+      this.#censusFailed = { failure, retryAt: this.#censusRetries.nextAttemptAt(clock.monotonic()) };
+      return { censusFailure: failure };
     }
   }
-}
-
-export function conflict(name: string, type: RecordType, what: string): DaemonError {
-  return new DaemonError("RECORD_CONFLICT", `${name} holds ${what}, so its ${type} record is left alone`, {
-    retryable: true,
-    hint: "delete that record set if protokube should keep this name",
-  });
 }

@@ -20,12 +20,17 @@ const RECORD = z.object({
   /** When Route53 was last read by a pass that ended well. Times are wall time in ms. */
   syncedAt: z.optional(z.number()),
   problem: z.optional(PROBLEM),
+  /** Why the name is not ours to keep. */
+  leftAlone: z.optional(z.string()),
+  /** The rest is what an earlier run saw. */
+  unchecked: z.optional(z.boolean()),
 });
 
 const STATUS = z.object({
   version: z.literal(1),
   /** A living daemon will have written again by then. */
   freshUntil: z.number(),
+  writer: z.optional(z.object({ pid: z.number(), birth: z.string() })),
   cluster: z.optional(z.string()),
   /** Why there is nothing to keep. */
   idle: z.optional(z.string()),

@@ -1,5 +1,5 @@
 import { errorMessage, type Problem, redact, type Runtime } from "@nodeboot/daemon";
-import type { StoredText } from "../effects.ts";
+import type { Effects, StoredText } from "../effects.ts";
 import type { PassResult } from "../record/keeper.ts";
 import type { Settings } from "../settings.ts";
 import { readStatus, type RecordStatus, type Status } from "./format.ts";
@@ -12,18 +12,32 @@ const SLACK_MS = 90_000;
 export class StatusRecorder {
   readonly #file: StoredText;
   readonly #runtime: Runtime;
+  readonly #writer: Status["writer"];
   readonly #freshForMs: number;
-  #view: Omit<Status, "version" | "freshUntil">;
+  #view: Omit<Status, "version" | "freshUntil" | "writer">;
   #written = { view: "", at: -Infinity };
   #writing = Promise.resolve();
 
   /** Starts from the last run's file, so that the age of the last good sync outlives a restart. */
-  static async open(file: StoredText, settings: Settings, runtime: Runtime): Promise<StatusRecorder> {
-    const earlier = await readStatus(file).catch(() => undefined);
-    return new StatusRecorder(file, settings, runtime, earlier?.records ?? []);
+  static async open(
+    { statusFile, pid, birthOf }: Effects,
+    settings: Settings,
+    runtime: Runtime,
+  ): Promise<StatusRecorder> {
+    const earlier = await readStatus(statusFile).catch(() => undefined);
+    const birth = await birthOf(pid).catch(() => undefined);
+    const records = earlier?.records.map((record) => ({ ...record, unchecked: true })) ?? [];
+    return new StatusRecorder(statusFile, settings, runtime, records, birth ? { pid, birth } : undefined);
   }
 
-  private constructor(file: StoredText, settings: Settings, runtime: Runtime, records: RecordStatus[]) {
+  private constructor(
+    file: StoredText,
+    settings: Settings,
+    runtime: Runtime,
+    records: RecordStatus[],
+    writer: Status["writer"],
+  ) {
+    this.#writer = writer;
     this.#file = file;
     this.#runtime = runtime;
     this.#freshForMs = REWRITE_EVERY_MS + settings["dns-update-interval"] + SLACK_MS;
@@ -48,7 +62,7 @@ export class StatusRecorder {
     this.#save();
   }
 
-  passed(name: string, { zoneId, sets, health, readAt, conflicts, censusFailure }: PassResult): void {
+  passed(name: string, { zoneId, sets, health, readAt, conflicts, censusFailure, leftAlone }: PassResult): void {
     const { clock } = this.#runtime;
     const problem = conflicts[0] ?? censusFailure;
     const syncedAt = Math.floor((clock.now() - clock.monotonic() + readAt) / 1000) * 1000;
@@ -57,6 +71,8 @@ export class StatusRecorder {
       zoneId,
       values,
       peers: [...health],
+      leftAlone,
+      unchecked: undefined,
       problem: problem && plain(problem),
       ...(conflicts.length === 0 && { syncedAt }),
     });
@@ -85,7 +101,7 @@ export class StatusRecorder {
   }
 
   #write(freshUntil: number): void {
-    const text = JSON.stringify({ version: 1, freshUntil, ...this.#view } satisfies Status);
+    const text = JSON.stringify({ version: 1, freshUntil, writer: this.#writer, ...this.#view } satisfies Status);
     this.#writing = this.#writing
       .then(() => this.#file.write(text))
       .catch((error: unknown) => {

@@ -2,23 +2,42 @@ import { DaemonError } from "@nodeboot/daemon";
 import type { Cloud, Zone } from "../effects.ts";
 import { isWithin } from "../names.ts";
 
-export type ZoneSource = Pick<Cloud, "zones" | "vpcId">;
+export type ZoneSource = Pick<Cloud, "zones" | "records" | "vpcId">;
 
-/** The zones with the longest name that holds `name`; only those called `zoneName`, when that is given. */
-export function closestZones(zones: readonly Zone[], name: string, zoneName: string | undefined): Zone[] {
-  const holding = zones.filter((zone) => isWithin(name, zone.name) && zone.name === (zoneName ?? zone.name));
-  const longest = Math.max(...holding.map((zone) => zone.name.length));
-  return holding.filter((zone) => zone.name.length === longest);
+/**
+ * The zones in which `attempt` is allowed. kOps lets the role use only the cluster's
+ * zone, whatever other zones hold the name. When all are denied, so is this.
+ */
+async function permitted(zones: readonly Zone[], attempt: (zone: Zone) => Promise<unknown>): Promise<readonly Zone[]> {
+  if (zones.length < 2) return zones;
+  const allowed = [];
+  let denial: DaemonError | undefined;
+  for (const zone of zones) {
+    try {
+      await attempt(zone);
+      allowed.push(zone);
+    } catch (error) {
+      if (!isDenial(error)) throw error;
+      denial ??= error;
+    }
+  }
+  if (!denial || allowed.length > 0) return allowed;
+  throw denial.within(`none of ${zones.map(({ id, name }) => `${name} (${id})`).join(", ")} may be used`);
 }
 
-/** Lists the account's zones and picks the one for `name`. It never guesses between two. */
+/** Lists the account's zones and picks the closest for `name` that the role may use. It never guesses between two. */
 export async function chooseZone(
-  { zones, vpcId }: ZoneSource,
+  { zones, records, vpcId }: ZoneSource,
   name: string,
   zoneName: string | undefined,
   signal: AbortSignal,
 ): Promise<Zone> {
-  const candidates = closestZones(await zones.list(signal), name, zoneName);
+  const holding = (await zones.list(signal))
+    .filter((zone) => isWithin(name, zone.name) && zone.name === (zoneName ?? zone.name))
+    .sort((a, b) => b.name.length - a.name.length);
+  const readable = await permitted(holding, ({ id }) => records.read(id, name, signal));
+  const usable = await permitted(readable, ({ id }) => records.tryChanging(id, name, signal));
+  const candidates = usable.filter((zone) => zone.name === usable[0]?.name);
   const [first] = candidates;
   if (!first) {
     throw new DaemonError("ZONE_NOT_FOUND", `no hosted zone ${zoneName ? `called ${zoneName} ` : ""}holds ${name}`, {
@@ -43,8 +62,11 @@ export async function chooseZone(
   });
 }
 
-/** kOps lets the role read its own zone only. */
+function isDenial(error: unknown): error is DaemonError {
+  return error instanceof DaemonError && error.code === "AWS_DENIED";
+}
+
 function unlessDenied(error: unknown): undefined {
-  if (error instanceof DaemonError && error.code === "AWS_DENIED") return undefined;
+  if (isDenial(error)) return undefined;
   throw error;
 }
