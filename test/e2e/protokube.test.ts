@@ -120,3 +120,8 @@ t.test("--once exits 1 on a failure, and 2 on a wrong call", async (t) => {
   t.match(await master.protokube("--once").exited, { status: 1, stderr: "AWS_DENIED" });
   t.match(await master.protokube("--once", `--zone=*/${sandbox.zone.id}`).exited, { status: 0 });
 });
+
+t.test("the unit drops NODE_OPTIONS, whichever file sets it", async (t) => {
+  const unit = readFileSync(new URL("../../systemd/protokube-dns.service", import.meta.url), "utf8");
+  t.match(unit, /^UnsetEnvironment=NODE_OPTIONS /m);
+});
