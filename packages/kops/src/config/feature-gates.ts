@@ -133,6 +133,17 @@ export const RETIRED_GATES: readonly RetiredGates[] = [
       SeparateTaintEvictionController StreamingCollectionEncodingToJSON StreamingCollectionEncodingToProtobuf
       StructuredAuthenticationConfiguration WinDSR WinOverlay`,
   },
+  // From here on, only the gates that bear on a node.
+  {
+    lockedIn: 35,
+    names: `DynamicResourceAllocation ImageMaximumGCAge InPlacePodVerticalScaling
+      PodObservedGenerationTracking PreferSameTrafficDistribution`,
+  },
+  {
+    lockedIn: 36,
+    names: `ImageVolume KubeletFineGrainedAuthz KubeletPodResourcesDynamicResources KubeletPodResourcesGet
+      KubeletPSI NodeLogQuery ProcMountType`,
+  },
 ];
 
 /** Why this version cannot be given the gate. One that is not listed is taken on trust. */
