@@ -1,6 +1,5 @@
 import { chmodSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { gzipSync } from "node:zlib";
-import { until } from "@nodeboot/sandbox";
 import t from "tap";
 import { startCluster } from "../support/sandbox.ts";
 import { multipart, userDataScript } from "../support/user-data.ts";
@@ -64,20 +63,15 @@ for (const [code, cause] of Object.entries({
   "SWITCHED_OFF by a fileAsset": (worker) =>
     worker.configure((config) => (config.FileAssets = [{ name: "off", path: "/etc/nodeboot/disabled", content: "x" }])),
 })) {
-  t.test(`${code}: kOps's nodeup takes over, once its installer has run`, async (t) => {
+  t.test(`${code} calls for a hand-over, which --root does not allow`, async (t) => {
     const { worker } = await startCluster(t);
     cause(worker);
     worker.write("/opt/kops/bin/nodeup", '#!/bin/sh\necho "kOps ran with $*" >&2\n');
     chmodSync(worker.path("/opt/kops/bin/nodeup"), 0o755);
-    const early = await worker.nodeup("--daemon", "--hand-over").exited;
-    t.match(early, { status: 2, stderr: new RegExp(`${code.split(" ")[0]}.*HAND_OVER_PENDING`) });
-    t.notMatch(early.stderr, "kOps ran");
-
     worker.write(UNIT, "[Service]\nExecStart=/opt/kops/bin/nodeup --conf=/c --v=8\nType=oneshot\n");
-    worker.notify = true;
-    const run = worker.nodeup("--daemon", "--hand-over");
-    await until(() => run.notifications.some((line) => line.includes("--ready")));
-    t.match(await run.stop(), { status: 0, stderr: /HANDED_OVER\n.*kOps ran with --conf=\/c --v=8/ });
+    const run = await worker.nodeup("--daemon", "--hand-over").exited;
+    t.match(run, { status: 2, stderr: new RegExp(`no hand-over.*code=${code.split(" ")[0]}`) });
+    t.notMatch(run.stderr, "kOps ran");
     t.notOk(worker.exists("/etc/containerd/config.toml"));
   });
 }

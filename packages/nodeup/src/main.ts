@@ -87,7 +87,7 @@ void runProgram({
       await stayOn(root, options, runtime);
     } else {
       const passes = await passesFor(runtime.notifier, true);
-      const { summary, transition } = await passes.converge(null, runtime.signal);
+      const { summary, transition } = await passes.converge({ once: false }, runtime.signal);
       runtime.notifier.ready(summary);
       if (transition && !(await passes.completeHook(transition, runtime.signal))) {
         runtime.log.info(`${transition.group} has no lifecycle action waiting for this instance`);
@@ -105,7 +105,9 @@ async function stayOn(root: Root, options: Options, runtime: Runtime): Promise<v
   ]);
   preferSmallToFast();
   const passes = childPasses(SELF, process.argv.slice(2), runtime);
-  const handOver = options["hand-over"] ? (await import("./agent/hand-over.ts")).handOverIn(root, runtime) : undefined;
+  const handOver = options["hand-over"]
+    ? (await import("./agent/hand-over.ts")).handOverIn(root, options.root !== undefined, runtime)
+    : undefined;
   const onReload = (listener: () => void): unknown => process.on("SIGHUP", listener);
   await runAgent({ passes, senses: realSenses(root, runtime), handOver, onReload }, runtime);
 }

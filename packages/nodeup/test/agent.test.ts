@@ -25,12 +25,13 @@ function start(t, nodeOf = () => ({})) {
       converge: async () => node(nodeOf(clock)),
       completeHook: async () => true,
       findDrift: async () => [],
-      renew: async () => null,
+      renew: async () => "refused",
     },
     state: "InService",
     fingerprint: "a",
     cloudInit: false,
     reload: () => {},
+    handOver: undefined,
   };
   const passes = Object.fromEntries(
     Object.keys(world.does).map((name) => [
@@ -41,7 +42,7 @@ function start(t, nodeOf = () => ({})) {
   const senses = {
     lifecycleState: async () => world.state,
     fingerprint: async () => world.fingerprint,
-    cloudInitIsRunning: async () => world.cloudInit,
+    cloudInitAgeMs: async () => (world.cloudInit ? 0 : undefined),
   };
   const notifier = {
     ready: (text) => calls.ready.push(text),
@@ -51,7 +52,7 @@ function start(t, nodeOf = () => ({})) {
   t.teardown(() => stop.abort());
   const run = () =>
     runAgent(
-      { passes, senses, onReload: (listener) => (world.reload = listener) },
+      { passes, senses, handOver: world.handOver, onReload: (listener) => (world.reload = listener) },
       { clock, log, notifier, random: seededRandom(3), signal: stop.signal },
     );
   return Object.assign(world, {
@@ -76,10 +77,10 @@ t.test("a permanent failure ends the agent before READY, and not after", async (
   agent.does.converge = refuse;
   agent.reload();
   await agent.clock.advance(10 * MINUTE);
-  t.same([agent.calls.converge.length, agent.calls.alive.at(-1)], [2, agent.clock.monotonic()]);
+  t.ok(agent.clock.monotonic() - agent.calls.alive.at(-1) <= 1000);
+  t.match(agent.calls.status.at(-1), /cannot converge again/);
   agent.does.converge = good;
-  agent.reload();
-  await agent.clock.advance(0);
+  await agent.clock.advance(5 * MINUTE);
   t.equal(agent.calls.ready.length, 2);
 });
 
@@ -97,7 +98,7 @@ t.test("a reload cuts short a join that is waiting", async (t) => {
 t.test("a stuck pass starves the watchdog", async (t) => {
   const agent = start(t, () => ({ managedPaths: ["/a"] }));
   await agent.clock.advance(MINUTE);
-  t.ok(Math.max(...gaps(agent.calls.alive)) <= 1000);
+  t.ok(agent.calls.alive.length >= 60 && Math.max(...gaps(agent.calls.alive)) <= 1000);
   agent.does.findDrift = () => new Promise(() => {});
   agent.fingerprint = "b";
   await agent.clock.advance(10 * MINUTE);
@@ -141,7 +142,7 @@ t.test("certificates: silence until 30 days are left, then gentle asking, and qu
   agent.clock.jump(30 * DAY);
   await agent.clock.advance(11 * MINUTE);
   t.match(agent.log.entries.at(-1), { level: "error", message: /have expired/ });
-  agent.does.renew = async () => agent.node({ expiresAt: agent.clock.now() + 10 * DAY });
+  agent.does.renew = async () => ({ expiresAt: agent.clock.now() + 10 * DAY });
   await agent.clock.advance(21_000);
   t.match(agent.log.text, /installed new certificates/);
   const asked = agent.calls.renew.length;
@@ -151,4 +152,61 @@ t.test("certificates: silence until 30 days are left, then gentle asking, and qu
     [asked, 1],
     "short-lived ones are not replaced at once",
   );
+});
+
+const inPool = (agent) => ({
+  phase: agent.state === "InService" ? "configured" : "warming",
+  lifecycleState: agent.state,
+  transition: { expected: true },
+  managedPaths: ["/a"],
+});
+
+t.test("the duties go on beside a reload that fails or hangs", async (t) => {
+  const agent = start(t, () => inPool(agent));
+  agent.state = "Warmed:Running";
+  await agent.clock.advance(1000);
+  const good = agent.does.converge;
+  agent.does.converge = () => Promise.reject(new DaemonError("CONFIG_INVALID", "no", { retryable: false }));
+  agent.reload();
+  await agent.clock.advance(1000);
+  agent.fingerprint = "b";
+  await agent.clock.advance(6000);
+  t.equal(agent.calls.findDrift.length, 1);
+
+  agent.state = "InService";
+  await agent.clock.advance(MINUTE);
+  t.equal(agent.calls.completeHook.length, 1, "no CONTINUE for a move that has not been made");
+  agent.does.converge = (signal) => sleep(agent.clock, HOUR, signal);
+  agent.reload();
+  await agent.clock.advance(1000);
+  [agent.does.converge, agent.state] = [good, "Warmed:Stopped"];
+  await agent.clock.advance(31_000);
+  t.same([agent.calls.ready.length, agent.calls.completeHook.length], [2, 2]);
+});
+
+t.test("a cloud-init that never ends does not cost the instance its hook", async (t) => {
+  const agent = start(t, () => inPool(agent));
+  agent.cloudInit = true;
+  await agent.clock.advance(6 * MINUTE);
+  t.same(agent.calls.completeHook, []);
+  await agent.clock.advance(2 * MINUTE);
+  t.same([agent.calls.completeHook.length, agent.log.codes], [1, ["CLOUD_INIT_UNFINISHED"]]);
+});
+
+t.test("an adopted node whose config we refuse is handed over for its certificates", async (t) => {
+  const agent = start(t, (clock) => ({ phase: "adopted", expiresAt: clock.now() + MINUTE }));
+  const reasons = [];
+  agent.handOver = async ({ code }) => void reasons.push(code);
+  await agent.clock.advance(0);
+  agent.does.renew = async () => "outdated";
+  agent.does.converge = () => Promise.reject(new DaemonError("UNSUPPORTED", "no", { retryable: false }));
+  await agent.clock.advance(10 * MINUTE);
+  t.same([reasons, agent.calls.renew.length], [["UNSUPPORTED"], 1]);
+  t.ok(agent.clock.monotonic() - agent.calls.alive.at(-1) <= 1000);
+});
+
+t.test("a node with no certificate has none to warn of", async (t) => {
+  const agent = start(t, () => ({ expiresAt: undefined }));
+  await agent.clock.advance(3 * HOUR);
+  t.same([agent.log.codes, agent.calls.renew], [[], []]);
 });

@@ -2,19 +2,31 @@ import { rmSync } from "node:fs";
 import t from "tap";
 import { inProcess } from "../../../test/support/in-process.ts";
 import { startCluster } from "../../../test/support/sandbox.ts";
+import { snapshot } from "../../../test/support/snapshot.ts";
 import { localPasses } from "../src/join/local-passes.ts";
 import { KeyPool } from "../src/pki/keys.ts";
 
 const { signal } = new AbortController();
 
-async function setUp(t, workerOptions?) {
-  const { sandbox, worker } = await startCluster(t, {}, workerOptions);
-  const { system, world, run } = inProcess(sandbox, worker);
+const ONCE = { once: true };
+const ALL = { expiresAt: Infinity };
+const PROXY = (line) => (/containers list.*==kube-proxy/.test(line) ? { stdout: "c0ffee\n" } : undefined);
+const restarts = (system) =>
+  system
+    .takeChanges()
+    .flatMap((line) => /restart .* (\S+)$|kill (\S+)$/.exec(line)?.slice(1).join("") ?? [])
+    .sort();
+
+async function setUp(t, workerOptions?, flags = {}) {
+  const { sandbox, master, worker } = await startCluster(t, {}, workerOptions);
+  const { system, world, run, log } = inProcess(sandbox, worker);
   await run();
   system.takeChanges();
-  const options = { conf: worker.conf, arch: "amd64", retries: 0, "task-timeout": 30_000 };
+  const options = { conf: worker.conf, arch: "amd64", retries: 0, "task-timeout": 30_000, ...flags };
   return {
     sandbox,
+    master,
+    log,
     worker,
     system,
     passes: await localPasses(options, new KeyPool(), world, { status() {}, alive() {} }),
@@ -26,27 +38,138 @@ t.test("new certificates restart kubelet and kube-proxy, and nothing else is tou
   const before = worker.read("/var/lib/kubelet/kubeconfig");
   worker.write("/etc/containerd/config.toml", "edited");
   worker.setReady();
-  t.same([await passes.renew(null, signal), system.takeChanges()], [null, []]);
+  t.same([await passes.renew(ALL, signal), system.takeChanges()], ["refused", []]);
 
   worker.setReady(false);
-  system.overrides.push((line) => (/containers list.*==kube-proxy/.test(line) ? { stdout: "c0ffee\n" } : undefined));
-  t.match(await passes.renew(null, signal), { phase: "configured" });
+  system.overrides.push(PROXY);
+  t.match(await passes.renew(ALL, signal), { expiresAt: Number });
   t.not(worker.read("/var/lib/kubelet/kubeconfig"), before);
   t.equal(worker.read("/etc/containerd/config.toml"), "edited");
-  t.match(system.takeChanges(), {
-    length: 4,
-    1: "systemctl restart --no-block -- kubelet.service",
-    3: /tasks kill c0ffee$/,
-  });
+  t.same(restarts(system), ["c0ffee", "kubelet.service"]);
 });
 
 t.test("a node that kOps joined completes a waiting hook too", async (t) => {
   const { sandbox, worker, passes } = await setUp(t, { lifecycleHook: "kops-warmpool" });
   rmSync(worker.path("/var/lib/nodeup"), { recursive: true });
   worker.setReady();
-  const { phase, transition } = await passes.converge(null, signal);
+  const { phase, transition } = await passes.converge(ONCE, signal);
   t.same(
     [phase, await passes.completeHook(transition, signal), sandbox.aws.autoScaling.completed.length],
     ["adopted", true, 1],
   );
+});
+
+for (const next of ["renew", "converge"]) {
+  t.test(`kube-proxy's restart outlives a kill, and the next ${next} makes it once`, async (t) => {
+    const { master, worker, system, passes } = await setUp(t);
+    const { expiresAt } = await passes.converge(ONCE, signal);
+    master.controller.certificateLifetimeMs = 900 * 86_400_000;
+    const kill = new AbortController();
+    let failures = 0;
+    const failing = (line) => {
+      if (kill.signal.aborted || !line.includes("tasks kill")) return undefined;
+      if (++failures === 2) kill.abort();
+      return { status: 1, stderr: "connection refused" };
+    };
+    system.overrides.push(PROXY, failing);
+    await t.rejects(passes.renew({ expiresAt }, kill.signal));
+    t.match(await worker.nodeup("status").exited, { status: 1, stdout: /renewing/ });
+    system.takeChanges();
+
+    worker.setReady();
+    await passes[next]({ expiresAt, once: true }, signal);
+    t.same(restarts(system), ["c0ffee"]);
+    await passes.converge(ONCE, signal);
+    t.same(restarts(system), []);
+    t.match(await worker.nodeup("status").exited, { status: 0 });
+  });
+}
+
+t.test("recovery on a node that kOps joined changes its certificates alone, then and at a reload", async (t) => {
+  const { worker, system, passes } = await setUp(t);
+  rmSync(worker.path("/var/lib/nodeup"), { recursive: true });
+  worker.write("/etc/containerd/config.toml", "kOps's");
+  const before = worker.read("/var/lib/kube-proxy/kubeconfig");
+  system.overrides.push(PROXY);
+  await passes.renew(ALL, signal);
+  t.not(worker.read("/var/lib/kube-proxy/kubeconfig"), before);
+  t.same(restarts(system), ["c0ffee", "kubelet.service"]);
+  worker.setReady();
+  t.match(await passes.converge(ONCE, signal), { phase: "adopted", managedPaths: { length: 0 } });
+  t.same([worker.read("/etc/containerd/config.toml"), system.takeChanges()], ["kOps's", []]);
+});
+
+t.test("recovery on such a node leaves a config that we would hand over to a whole run", async (t) => {
+  const { worker, passes } = await setUp(t, {}, { "hand-over": true });
+  rmSync(worker.path("/var/lib/nodeup"), { recursive: true });
+  worker.configure((config) => (config.KubeletConfig.fromTheFuture = true));
+  const before = snapshot(worker);
+  t.equal(await passes.renew(ALL, signal), "outdated");
+  t.same(snapshot(worker), before);
+});
+
+for (const author of ["us", "kOps"]) {
+  t.test(`a 409 after the config leaves a machine set up by ${author} all old`, async (t) => {
+    const { master, worker, system, passes } = await setUp(t);
+    if (author === "kOps") rmSync(worker.path("/var/lib/nodeup"), { recursive: true });
+    worker.configure((config) => (config.containerdConfig.logLevel = "warn"));
+    let asked = 0;
+    master.controller.inject({ action: "/bootstrap", when: () => ++asked > 1, status: 409 });
+    const before = snapshot(worker);
+    t.match(await passes.converge(ONCE, signal), { phase: "adopted" });
+    t.same([snapshot(worker), system.takeChanges()], [before, []]);
+  });
+}
+
+t.test("a new config changes nothing until its downloads are at hand", async (t) => {
+  const { sandbox, worker, system, passes } = await setUp(t, {}, { "task-timeout": 1500 });
+  worker.configure((config) => {
+    config.containerdConfig.logLevel = "warn";
+    config.Assets.amd64[0] = sandbox.assets.add("/v2/kubelet", "newer").reference;
+  });
+  sandbox.assets.inject({ status: 404 });
+  const installed = () => Object.entries(snapshot(worker)).filter(([path]) => !path.includes("/cache/"));
+  const before = installed();
+  await t.rejects(passes.converge(ONCE, signal), { code: "TASK_DEADLINE" });
+  t.same([installed(), system.takeChanges()], [before, []]);
+});
+
+const WARM = { lifecycleHook: "kops-warmpool", targetLifecycleState: "Warmed:Stopped" };
+
+t.test(
+  "a stale warm instance stays off, even when the controller then goes, until its config is served again",
+  async (t) => {
+    const { sandbox, master, worker, system, passes } = await setUp(t, WARM, { "task-timeout": 2000 });
+    const config = sandbox.state.configs.get(worker.group);
+    worker.serve(`${config}# newer\n`, { staleHash: true });
+    worker.instance.targetLifecycleState = "InService";
+    await t.rejects(passes.converge(ONCE, signal), { code: "WARM_CONFIG_STALE", hint: /replace/ });
+    await passes.renew(ALL, signal);
+    sandbox.publish();
+    await t.rejects(passes.converge(ONCE, signal), { code: "WARM_CONFIG_STALE" });
+    t.notOk(system.units.get("kubelet.service").hasRun);
+
+    worker.serve(config);
+    sandbox.publish(master);
+    t.match(await passes.converge(ONCE, signal), { phase: "configured" });
+    t.ok(system.units.get("kubelet.service").active);
+  },
+);
+
+t.test("with no controller in reach, a warm instance enters service on its saved config", async (t) => {
+  const { sandbox, worker, system, passes, log } = await setUp(t, WARM, { "task-timeout": 2000 });
+  sandbox.publish();
+  worker.instance.targetLifecycleState = "InService";
+  t.match(await passes.converge(ONCE, signal), { phase: "configured" });
+  t.ok(system.units.get("kubelet.service").active && log.codes.includes("WARM_CONFIG_UNCONFIRMED"));
+});
+
+t.test("the hook of one move is not answered for the next", async (t) => {
+  const { sandbox, worker, passes } = await setUp(t, WARM);
+  const { region } = sandbox.cloud;
+  const group = `${worker.group}.${sandbox.cluster}`;
+  const transition = { region, group, instanceId: worker.id, targetState: "Warmed:Stopped", expected: true };
+  worker.instance.targetLifecycleState = "InService";
+  t.same([await passes.completeHook(transition, signal), sandbox.aws.autoScaling.completed], [false, []]);
+  t.ok(await passes.completeHook({ ...transition, targetState: "InService" }, signal));
 });

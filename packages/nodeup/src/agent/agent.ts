@@ -1,104 +1,119 @@
 import { backoff, classify, type Runtime, sleep, withScope, withTimeout } from "@nodeboot/daemon";
 import type { Converged } from "../join/converge.ts";
-import { dutiesFor, type Senses, type Watch } from "./duties.ts";
+import { type Duty, groupDuties, machineDuties, type Senses, type Standing, type Watch } from "./duties.ts";
 import type { Passes } from "./passes.ts";
 
 const TICK_MS = 1000;
 const DUTY_TIMEOUT_MS = 90_000;
 const LONGEST_RETRY_MS = 5 * 60_000;
 const LONGEST_DUTY_RETRY_MS = 60_000;
+const RESTARTING = new Error("restarting");
 
 export interface AgentInputs {
   readonly passes: Passes;
   readonly senses: Senses;
-  /** The last resort for a failure before READY. It reports READY itself. */
+  /** The last resort for a machine that is not ours. It reports READY itself. */
   readonly handOver?: ((error: unknown, signal: AbortSignal) => Promise<void>) | undefined;
   /** Registers the one listener for SIGHUP. */
   readonly onReload: (listener: () => void) => void;
 }
 
-type Restart = Parameters<Watch["restart"]>[0];
-
-class Restarting extends Error {
-  readonly why: Restart;
-
-  constructor(why: Restart) {
-    super("restarting");
-    this.why = why;
-  }
-}
-
 /** Converges, reports READY, and keeps watch until the signal aborts. Only a failure before READY ends it sooner. */
 export async function runAgent(inputs: AgentInputs, runtime: Runtime): Promise<void> {
+  const { passes, handOver } = inputs;
   const { notifier, log, clock, random } = runtime;
-  let restart: (why: Restart) => void = () => {};
-  inputs.onReload(() => restart({ reason: "asked to reload" }));
+  // These outlast a restart of the watch.
+  let standing: Standing | undefined;
+  let owed = false;
+  let restart = (): void => {};
 
-  let [node, ready, failures, renewNotBefore] = [undefined as Converged | undefined, false, 0, 0];
-  const convergeAndWatch = async (signal: AbortSignal): Promise<never> => {
-    while (!node) {
+  const convergeAgain = (reason: string): void => {
+    log.info(`${reason}; converging again`);
+    owed = true;
+    restart();
+  };
+  inputs.onReload(() => convergeAgain("asked to reload"));
+
+  const settle = (node: Converged, signal: AbortSignal): Standing => {
+    notifier.ready(node.summary);
+    // A reload that came as the run ended is still owed.
+    owed = signal.aborted;
+    const inWarmPool = node.phase === "warming" || node.transition?.expected === true;
+    return (standing = { ...node, inWarmPool, renewNotBefore: standing?.renewNotBefore ?? 0 });
+  };
+
+  const leaveToKops = async (error: unknown, signal: AbortSignal): Promise<never> => {
+    if (signal.aborted || !handOver) throw error;
+    await handOver(error, signal);
+    standing = undefined;
+    // The node is kOps's now. We stay only because active means configured.
+    return keepUp({}, runtime, signal, true);
+  };
+
+  const watchOver = (node: Standing, signal: AbortSignal): Promise<unknown> => {
+    const remarks = new Map<string, string>();
+    const remark = (topic: string, text: string): void => {
+      remarks.set(topic, text);
+      notifier.status([...remarks.values(), node.summary].filter(Boolean).join("; "));
+    };
+    let failures = 0;
+    // One run at a time, so that the other duties get their turn between two that fail.
+    const converge: Duty = async () => {
       try {
-        node = await inputs.passes.converge(null, signal);
+        const isOurs = node.phase !== "adopted" || node.managedPaths.length > 0;
+        const attempt = passes.converge({ once: true }, signal);
+        settle(await (isOurs ? attempt : attempt.catch((error: unknown) => leaveToKops(error, signal))), signal);
+        restart();
+        return Infinity;
       } catch (error) {
-        if (signal.aborted) throw error;
-        if (!ready) {
-          if (!inputs.handOver) throw error;
-          await inputs.handOver(error, signal);
-          // The node is kOps's now. We stay only because active means configured.
-          await idle(Infinity, runtime, signal);
-        }
-        // The node works as it is, so the agent stays.
+        signal.throwIfAborted();
         const failure = classify(error).within("cannot converge again");
         log.error(failure);
-        notifier.status(failure.message);
-        await idle(failure.retryable ? backoff(++failures, 5000, LONGEST_RETRY_MS, random) : Infinity, runtime, signal);
+        remark("converge", failure.message);
+        return backoff(++failures, 5000, LONGEST_RETRY_MS, random);
       }
-    }
-    notifier.ready(node.summary);
-    [ready, failures] = [true, 0];
-    return keepWatch(node, { ...inputs, restart, renewNotBefore }, runtime, signal);
+    };
+    const watch: Watch = { ...inputs, clock, random, log, remark, convergeAgain };
+    const bounded = (duties: Record<string, Duty>): Record<string, Duty> =>
+      Object.fromEntries(
+        Object.entries(duties).map(([name, step]) => [name, () => withTimeout(clock, DUTY_TIMEOUT_MS, signal, step)]),
+      );
+    // A run can wait for minutes, and Auto Scaling does not wait for it.
+    return Promise.allSettled([
+      keepUp({ ...(owed && { converge }), ...bounded(machineDuties(node, watch)) }, runtime, signal, true),
+      keepUp(bounded(groupDuties(node, watch)), runtime, signal, false),
+    ]);
   };
 
   while (!runtime.signal.aborted) {
     try {
-      await withScope(runtime.signal, (signal, abort) => {
-        restart = (why) => abort(new Restarting(why));
-        return convergeAndWatch(signal);
+      await withScope(runtime.signal, async (signal, abort) => {
+        restart = () => abort(RESTARTING);
+        const join = (): Promise<Converged> =>
+          passes.converge({ once: false }, signal).catch((error: unknown) => leaveToKops(error, signal));
+        await watchOver(standing ?? settle(await join(), signal), signal);
       });
     } catch (error) {
-      if (runtime.signal.aborted) return;
-      if (!(error instanceof Restarting)) throw error;
-      node = "node" in error.why ? error.why.node : undefined;
-      if ("reason" in error.why) log.info(`${error.why.reason}; converging again`);
-      // A controller that issues short-lived certificates must not have kubelet restarted over and over.
-      if (node) renewNotBefore = clock.monotonic() + (node.expiresAt - clock.now()) / 2;
+      if (!runtime.signal.aborted && error !== RESTARTING) throw error;
     }
   }
 }
 
-/** Runs the duties one at a time. The watchdog is fed between them, so one that is stuck starves it. */
-async function keepWatch(
-  node: Converged,
-  { passes, senses, restart, renewNotBefore }: AgentInputs & Pick<Watch, "restart"> & { renewNotBefore: number },
-  runtime: Runtime,
+/** Runs duties one at a time until the signal aborts. The watchdog is fed between them, so one that is stuck starves it. */
+async function keepUp(
+  duties: Record<string, Duty>,
+  { notifier, clock, random, log }: Runtime,
   signal: AbortSignal,
+  feeds: boolean,
 ): Promise<never> {
-  const { notifier, clock, random, log } = runtime;
-  const remarks = new Map<string, string>();
-  const remark = (topic: string, text: string): void => {
-    remarks.set(topic, text);
-    notifier.status([...remarks.values(), node.summary].filter(Boolean).join("; "));
-  };
-  const duties = Object.entries(
-    dutiesFor(node, { passes, senses, clock, random, log, remark, restart }, renewNotBefore),
-  );
-  const schedule = duties.map(([name, step]) => ({ name, step, dueAt: 0, failures: 0 }));
+  const schedule = Object.entries(duties).map(([name, step]) => ({ name, step, dueAt: 0, failures: 0 }));
   for (;;) {
     for (const duty of schedule) {
+      signal.throwIfAborted();
       if (clock.monotonic() < duty.dueAt) continue;
       let waitMs: number;
       try {
-        waitMs = await withTimeout(clock, DUTY_TIMEOUT_MS, signal, duty.step);
+        waitMs = await duty.step(signal);
         duty.failures = 0;
       } catch (error) {
         signal.throwIfAborted();
@@ -106,16 +121,10 @@ async function keepWatch(
         waitMs = backoff(++duty.failures, 2000, LONGEST_DUTY_RETRY_MS, random);
       }
       duty.dueAt = clock.monotonic() + waitMs;
-      notifier.alive();
+      if (feeds) notifier.alive();
     }
-    await idle(Math.min(...schedule.map(({ dueAt }) => dueAt)) - clock.monotonic(), runtime, signal);
+    const untilDueMs = Math.ceil(Math.min(...schedule.map(({ dueAt }) => dueAt)) - clock.monotonic());
+    await sleep(clock, Math.max(0, Math.min(feeds ? TICK_MS : LONGEST_RETRY_MS, untilDueMs)), signal);
+    if (feeds) notifier.alive();
   }
-}
-
-async function idle(ms: number, { clock, notifier }: Runtime, signal: AbortSignal): Promise<void> {
-  const until = clock.monotonic() + ms;
-  do {
-    await sleep(clock, Math.max(0, Math.min(TICK_MS, Math.ceil(until - clock.monotonic()))), signal);
-    notifier.alive();
-  } while (clock.monotonic() < until);
 }

@@ -2,7 +2,11 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { DaemonError, type Runtime } from "@nodeboot/daemon";
 import { childEnvironment } from "../host/exec.ts";
+import { feedWatchdog } from "./heartbeat.ts";
 import type { Order, Passes, Report } from "./passes.ts";
+
+/** A child that is told to stop lets a package transaction end first. */
+const STOP_PATIENCE_MS = 10 * 60_000;
 
 /**
  * Runs each pass in a new process of this program, so that the memory of a join goes back to the system and the
@@ -13,7 +17,7 @@ export function childPasses(
   args: readonly string[],
   runtime: Runtime,
 ): Passes {
-  const { env, notifier } = runtime;
+  const { env, notifier, clock } = runtime;
   const run = async (order: Order, signal: AbortSignal): Promise<never> => {
     signal.throwIfAborted();
     const child = spawn(program, [...command, `--agent-order=${JSON.stringify(order)}`, ...args], {
@@ -27,13 +31,17 @@ export function childPasses(
       else last = report;
     });
     // The child takes the loss of its channel as the order to stop, so it also stops when the agent is killed.
-    const stop = (): void => void (child.connected && child.disconnect());
+    let stopFeeding = (): void => {};
+    const stop = (): void => {
+      if (child.connected) child.disconnect();
+      stopFeeding = feedWatchdog(clock, notifier, STOP_PATIENCE_MS);
+    };
     signal.addEventListener("abort", stop, { once: true });
     const ended = Promise.all([once(child, "exit"), once(child, "disconnect")]);
-    const [[status, killer]] = (await ended.finally(() => signal.removeEventListener("abort", stop))) as [
-      [number | null, string | null],
-      unknown,
-    ];
+    const [[status, killer]] = (await ended.finally(() => {
+      signal.removeEventListener("abort", stop);
+      stopFeeding();
+    })) as [[number | null, string | null], unknown];
     signal.throwIfAborted();
     if (last && "result" in last) return last.result as never;
     if (last && "failure" in last) throw new DaemonError(last.failure.code, last.failure.message, last.failure);

@@ -7,14 +7,23 @@ const [MINUTE_MS, HOUR_MS, DAY_MS] = [60_000, 3_600_000, 86_400_000];
 const RENEWAL_WINDOW_MS = 30 * DAY_MS;
 // kOps's hook abandons the instance after ten minutes.
 const HOOK_PATIENCE_MS = 10 * MINUTE_MS;
+/** Leaves the hook time for the launch before cloud-init began, and for our own retries after. */
+const CLOUD_INIT_PATIENCE_MS = 7 * MINUTE_MS;
 
 /** What the agent can see without starting a pass. */
 export interface Senses {
   lifecycleState(signal: AbortSignal): Promise<string | undefined>;
   /** Changes when one of the files does. */
   fingerprint(paths: readonly string[]): Promise<string>;
-  cloudInitIsRunning(): Promise<boolean>;
+  /** For how many ms cloud-init has been at work in this boot. Undefined when it is not. */
+  cloudInitAgeMs(): Promise<number | undefined>;
 }
+
+/** The node as the last good run left it, and what the duties have learnt since. */
+export type Standing = { -readonly [Field in keyof Converged]: Converged[Field] } & {
+  readonly inWarmPool: boolean;
+  renewNotBefore: number;
+};
 
 export interface Watch {
   readonly passes: Passes;
@@ -24,42 +33,61 @@ export interface Watch {
   readonly log: Log;
   /** Adds a remark to the unit's status, or with no text takes it away. */
   readonly remark: (topic: string, text: string) => void;
-  /** Ends the watch, because the node must be converged again or has just been. */
-  readonly restart: (why: { reason: string } | { node: Converged }) => void;
+  /** Ends the watch, and begins it again with a whole run. */
+  readonly convergeAgain: (reason: string) => void;
 }
 
 /** One step of a standing task. Returns the ms until the next; after a failure the agent picks the wait. */
 export type Duty = (signal: AbortSignal) => Promise<number>;
 
-export function dutiesFor(node: Converged, watch: Watch, renewNotBefore: number): Record<string, Duty> {
+/** What is owed to Auto Scaling. */
+export function groupDuties(node: Standing, watch: Watch): Record<string, Duty> {
   return {
-    ...(node.transition && { "lifecycle hook": completeHook(node.transition, watch) }),
-    ...((node.phase === "warming" || node.transition?.expected) && { "warm pool": followWarmPool(node, watch) }),
+    ...(node.inWarmPool && { "warm pool": followWarmPool(node, watch) }),
+    ...(node.transition && { "lifecycle hook": completeHook(node.transition, node, watch) }),
+  };
+}
+
+/** These take the machine's lock. */
+export function machineDuties(node: Standing, watch: Watch): Record<string, Duty> {
+  return {
     ...(node.managedPaths.length > 0 && { drift: reportDrift(node, watch) }),
-    certificates: recoverCertificates(node, watch, renewNotBefore),
+    certificates: recoverCertificates(node, watch),
   };
 }
 
 /** We can be ready before the group has begun to wait, so "no action" is asked about again. */
-function completeHook(transition: Transition, { passes, senses, clock, random, log }: Watch): Duty {
+function completeHook(transition: Transition, node: Standing, { passes, senses, clock, random, log }: Watch): Duty {
   let [firstAskedAt, asked] = [Infinity, 0];
   return async (signal) => {
     // The instance may be stopped the moment that we answer, and user data would never run to its end.
-    if (await senses.cloudInitIsRunning()) return 1000;
+    const ageMs = await senses.cloudInitAgeMs();
+    if (ageMs !== undefined) {
+      if (Math.max(ageMs, clock.monotonic()) < CLOUD_INIT_PATIENCE_MS) return 1000;
+      const message = "cloud-init is still running, but the lifecycle hook can wait no longer";
+      log.warn({ code: "CLOUD_INIT_UNFINISHED", message, hint: "read /var/log/cloud-init-output.log" });
+    }
     firstAskedAt = Math.min(firstAskedAt, clock.monotonic());
-    if (await passes.completeHook(transition, signal)) return Infinity;
-    if (clock.monotonic() - firstAskedAt < HOOK_PATIENCE_MS) return backoff(++asked, 4000, MINUTE_MS, random);
-    log.info(`${transition.group} never had a lifecycle action waiting for this instance, as is usual after a reboot`);
+    if (!(await passes.completeHook(transition, signal))) {
+      if (clock.monotonic() - firstAskedAt < HOOK_PATIENCE_MS) return backoff(++asked, 4000, MINUTE_MS, random);
+      log.info(
+        `${transition.group} never had a lifecycle action waiting for this instance, as is usual after a reboot`,
+      );
+    }
+    node.transition = undefined;
     return Infinity;
   };
 }
 
-function followWarmPool({ lifecycleState: known }: Converged, { senses, restart }: Watch): Duty {
+function followWarmPool(node: Standing, { senses, convergeAgain }: Watch): Duty {
   return async (signal) => {
     const state = await senses.lifecycleState(signal);
-    if (state !== known && /^(InService$|Warmed:)/.test(state ?? ""))
-      restart({ reason: `Auto Scaling's target state is now ${state}` });
-    return known === "InService" ? 30_000 : 2000;
+    if (state !== node.lifecycleState && /^(InService$|Warmed:)/.test(state ?? "")) {
+      // Only a run that succeeds in the new state may answer its hook.
+      [node.lifecycleState, node.transition] = [state, undefined];
+      convergeAgain(`Auto Scaling's target state is now ${state}`);
+    }
+    return state === "InService" ? 30_000 : 2000;
   };
 }
 
@@ -91,10 +119,10 @@ function reportDrift({ managedPaths }: Converged, { passes, senses, clock, log, 
 }
 
 /** The controller refuses a Ready node, so this is recovery: it succeeds once the node has dropped out. */
-function recoverCertificates({ expiresAt }: Converged, watch: Watch, notBefore: number): Duty {
-  const { passes, clock, random, log, remark, restart } = watch;
+function recoverCertificates(node: Standing, { passes, clock, random, log, remark, convergeAgain }: Watch): Duty {
   let [asked, warned] = [0, ""];
   return async (signal) => {
+    const { expiresAt = Infinity } = node;
     const leftMs = expiresAt - clock.now();
     // Wall time can jump, so no wait is long.
     if (leftMs > RENEWAL_WINDOW_MS) return HOUR_MS;
@@ -113,11 +141,19 @@ function recoverCertificates({ expiresAt }: Converged, watch: Watch, notBefore: 
       });
     }
     // The first round only warns: a node that has just joined is not Ready yet.
-    if (asked++ > 0 && clock.monotonic() >= notBefore) {
-      const node = await passes.renew(null, signal);
-      if (node) {
-        log.info(`installed new certificates, good until ${new Date(node.expiresAt).toISOString().slice(0, 10)}`);
-        restart({ node });
+    if (asked++ > 0 && clock.monotonic() >= node.renewNotBefore) {
+      const renewal = await passes.renew({ expiresAt }, signal);
+      if (renewal === "outdated") {
+        node.renewNotBefore = clock.monotonic() + MINUTE_MS;
+        convergeAgain("new certificates take a whole run");
+      } else if (renewal !== "refused") {
+        const until = (node.expiresAt = renewal.expiresAt ?? expiresAt);
+        log.info(`installed new certificates, good until ${new Date(until).toISOString().slice(0, 10)}`);
+        remark("certificates", "");
+        // A controller that issues short-lived certificates must not have kubelet restarted over and over.
+        node.renewNotBefore = clock.monotonic() + Math.min(DAY_MS, (until - clock.now()) / 2);
+        [asked, warned] = [0, ""];
+        return 0;
       }
     }
     return leftMs > 0

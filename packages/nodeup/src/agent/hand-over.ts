@@ -5,19 +5,27 @@ import { childEnvironment } from "../host/exec.ts";
 import type { Root } from "../host/root.ts";
 import { OWN_UNIT_FILE } from "../state/paths.ts";
 import { SerialConsole } from "../status/console.ts";
+import { feedWatchdog } from "./heartbeat.ts";
 
 // kOps's nodeup could do no better with these.
 const KEPT = ["USAGE", "CONFIG_UNREADABLE", "VOLUME_IN_USE"];
 
 /** Has kOps's own nodeup set the node up after a refusal, and resolves when it has. It throws any other error again. */
-export function handOverIn(root: Root, runtime: Runtime): (error: unknown, signal: AbortSignal) => Promise<void> {
+export function handOverIn(
+  root: Root,
+  confined: boolean,
+  runtime: Runtime,
+): (error: unknown, signal: AbortSignal) => Promise<void> {
   return async (error, signal) => {
     if (!(error instanceof DaemonError) || error.retryable || KEPT.includes(error.code)) throw error;
+    // kOps's nodeup knows no --root, and would change the machine around it.
+    if (confined) throw error.within("under --root there is no hand-over to kOps's nodeup");
     await handOver(error, root, { ...runtime, signal });
   };
 }
 
-async function handOver(reason: DaemonError, root: Root, { log, notifier, env, signal }: Runtime): Promise<void> {
+async function handOver(reason: DaemonError, root: Root, runtime: Runtime): Promise<void> {
+  const { log, notifier, env, clock, signal } = runtime;
   const [program, ...args] = await installedCommand(root);
   if (!program) {
     // User data may be waiting for this unit, so we must not wait for it. Its installer starts the unit again.
@@ -38,19 +46,20 @@ async function handOver(reason: DaemonError, root: Root, { log, notifier, env, s
     stdio: ["ignore", "inherit", "inherit"],
     signal,
   });
-  const [status] = (await once(child, "exit")) as [number | null];
+  const [status] = (await once(child, "exit").finally(feedWatchdog(clock, notifier))) as [number | null];
   if (status !== 0) {
     throw new DaemonError("HAND_OVER_FAILED", `kOps's nodeup ended with ${status ?? "a signal"}`, {
       retryable: true,
       hint: "read its lines above",
     });
   }
+  // Loaded late, as an agent that never hands over has no use for the parser. What we saved is not this machine any more.
+  await (await import("../state/node-state.ts")).discardNodeState(root);
   const summary = `kOps's nodeup has set this node up, because of ${reason.code}`;
   log.info(summary);
   notifier.ready(summary);
   // The console has been told of the refusal.
   new SerialConsole(root, log).say(summary);
-  // Loaded late, as an agent that never hands over has no use for the parser.
   await (await import("../status/format.ts")).recordHandOver(root, summary);
 }
 

@@ -1,16 +1,17 @@
 import type { Converged } from "../join/converge.ts";
 import type { Transition } from "../join/lifecycle.ts";
+import type { Renewal } from "../join/renew.ts";
 
 /** All the work that the agent can order. Arguments and results are plain JSON, since they cross to another process. */
 export interface Passes {
-  /** Joins, or sets the machine right again, with as many runs as `--retries` allows. */
-  converge(argument: null, signal: AbortSignal): Promise<Converged>;
+  /** Joins, or sets the machine right again, in one run or as many as `--retries` allows. */
+  converge(argument: { once: boolean }, signal: AbortSignal): Promise<Converged>;
   /** False while the group has no action waiting. */
   completeHook(transition: Transition, signal: AbortSignal): Promise<boolean>;
   /** One line for each of our files that is no longer as planned. */
   findDrift(argument: null, signal: AbortSignal): Promise<string[]>;
-  /** Asks for new certificates. Null when the controller refuses because the node is Ready. */
-  renew(argument: null, signal: AbortSignal): Promise<Converged | null>;
+  /** Replaces the certificates that end at that time. */
+  renew(argument: { expiresAt: number }, signal: AbortSignal): Promise<Renewal>;
 }
 
 export interface Order {

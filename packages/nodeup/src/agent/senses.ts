@@ -1,6 +1,8 @@
 import { lstatSync } from "node:fs";
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
 import type { Imds } from "@nodeboot/aws";
-import type { Runtime } from "@nodeboot/daemon";
+import { type Runtime, unlessMissing } from "@nodeboot/daemon";
 import type { Root } from "../host/root.ts";
 import type { Senses } from "./duties.ts";
 
@@ -19,8 +21,13 @@ export function realSenses(root: Root, { env, clock }: Runtime): Senses {
       // Any change to a file, its mode or its owner moves the change time.
       return located.map((path) => lstatSync(path, { throwIfNoEntry: false })?.ctimeMs).join();
     },
-    async cloudInitIsRunning() {
-      return (await root.exists("/run/cloud-init/status.json")) && !(await root.exists("/run/cloud-init/result.json"));
+    async cloudInitAgeMs() {
+      const folder = await root.locate("/run/cloud-init");
+      const names = (await unlessMissing(readdir(folder))) ?? [];
+      if (!names.includes("status.json") || names.includes("result.json")) return undefined;
+      // This process may be much younger than the boot: kOps's installer restarts the unit.
+      const times = names.map((name) => lstatSync(join(folder, name), { throwIfNoEntry: false })?.mtimeMs ?? Infinity);
+      return clock.now() - Math.min(...times);
     },
   };
 }

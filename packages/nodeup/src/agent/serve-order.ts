@@ -1,11 +1,11 @@
-import { classify, type Notifier, type Runtime, withScope } from "@nodeboot/daemon";
+import { classify, logStackOnce, type Notifier, type Runtime, withScope } from "@nodeboot/daemon";
 import type { Order, Passes, Report } from "./passes.ts";
 
 /** The child's side of childPasses: carries out one order and reports to the agent. */
 export async function serveOrder(
   { pass, argument }: Order,
   passesFor: (notifier: Pick<Notifier, "status" | "alive">) => Promise<Passes>,
-  { signal: parent }: Runtime,
+  { signal: parent, log }: Runtime,
 ): Promise<void> {
   const send = (report: Report): Promise<unknown> =>
     new Promise((resolve) => process.send?.(report, resolve) ?? resolve(null));
@@ -22,7 +22,9 @@ export async function serveOrder(
     });
     await send({ result });
   } catch (error) {
-    const { code, message, retryable, hint } = classify(error);
+    const failure = classify(error);
+    if (process.connected && !parent.aborted) logStackOnce(log, failure);
+    const { code, message, retryable, hint } = failure;
     await send({ failure: { code, message, retryable, hint } });
   }
 }

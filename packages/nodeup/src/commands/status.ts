@@ -3,7 +3,14 @@ import { describeProblem, formatDuration, type Runtime } from "@nodeboot/daemon"
 import type { Root } from "../host/root.ts";
 import type { Options } from "../options.ts";
 import { certificateExpiries } from "../pki/expiries.ts";
-import { readDrift, readRunStatus, readSlowestRun, type RunStatus, type TaskStatus } from "../status/format.ts";
+import {
+  readDrift,
+  readRunStatus,
+  readSlowestRun,
+  renewalIsUnfinished,
+  type RunStatus,
+  type TaskStatus,
+} from "../status/format.ts";
 import { criticalPath, drawTimeline } from "../status/timeline.ts";
 
 const DAY_MS = 86_400_000;
@@ -27,7 +34,8 @@ export async function showStatus(
     daysLeft: Math.floor((at - clock.now()) / DAY_MS),
   }));
   const drifted = await readDrift(root);
-  const healthy = SETTLED.includes(phase) && certificates.every(({ daysLeft }) => daysLeft >= 0);
+  const renewing = await renewalIsUnfinished(root);
+  const healthy = SETTLED.includes(phase) && !renewing && certificates.every(({ daysLeft }) => daysLeft >= 0);
   const tasks = run?.tasks.map((task) => describeTask(task, run)) ?? [];
 
   if (output === "json") {
@@ -43,6 +51,7 @@ export async function showStatus(
           started,
           elapsedMs,
           certificates,
+          renewing,
           drifted,
           criticalPath: run && criticalPath(run),
           tasks,
@@ -64,6 +73,7 @@ export async function showStatus(
   for (const { name, expires, daysLeft } of certificates) {
     print(`certificate   ${name}: ${daysLeft < 0 ? "EXPIRED" : `${daysLeft} days left`} (${expires.slice(0, 10)})`);
   }
+  if (renewing) print("renewing      new certificates have arrived, but not all that read them have been restarted");
   for (const line of drifted) print(`drifted       ${line}`);
   if (run) print(["", ...(timeline ? await timelines(run, root) : taskTable(run))].join("\n"));
   return healthy ? 0 : 1;

@@ -17,6 +17,7 @@ import { applyHosts } from "./handlers/hosts.ts";
 import { applyImage } from "./handlers/images.ts";
 import { applyModule, applySysctl } from "./handlers/kernel.ts";
 import { applyPackages } from "./handlers/packages.ts";
+import { applyPodRestart } from "./handlers/pods.ts";
 import { applyPrefix } from "./handlers/prefix.ts";
 import { applyRemoval } from "./handlers/removal.ts";
 import { applyUnit } from "./handlers/units.ts";
@@ -113,6 +114,8 @@ export async function jobsFor(tasks: readonly Task[], host: Host): Promise<Job<O
           : cache.fetch(task.source, context.signal).then(() => "changed");
       case "image":
         return onSystem((live) => applyImage(task, live));
+      case "pod-restart":
+        return onSystem((live) => applyPodRestart(task, live));
       case "ipv6-prefix":
         return onSystem(applyPrefix);
       case "milestone":

@@ -122,6 +122,8 @@ async function preview(task: Task, triggered: boolean, host: Previewer): Promise
         !(await imageIsPlaced(task, root)),
         "source" in task ? `load image ${origin(task.source)}` : `pull image ${task.reference}`,
       );
+    case "pod-restart":
+      return onSystem(triggered, `restart ${task.container}, if it is running`);
     case "ipv6-prefix":
       return onSystem(await interfaceWithoutPrefix(imds, root, signal), "have EC2 assign an IPv6 prefix");
     case "download":

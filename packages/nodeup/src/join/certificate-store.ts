@@ -21,6 +21,7 @@ export interface StoreInputs {
 export class CertificateStore {
   readonly #inputs: StoreInputs;
   #state: NodeState;
+  #settled = false;
 
   constructor(inputs: StoreInputs, state: NodeState) {
     this.#inputs = inputs;
@@ -35,20 +36,40 @@ export class CertificateStore {
     });
   }
 
-  async obtain(attempt: Attempt): Promise<Outcome> {
-    if (this.valid) return "unchanged";
-    if (await this.replace(attempt)) return "changed";
-    throw new DaemonError("NODE_ADOPTED", "the node is Ready with the certificates that it has", { retryable: false });
+  /** Makes do with the certificates that there are, valid or not. False when one is missing. */
+  settle(): boolean {
+    return (this.#settled = this.#inputs.requests.every(({ name }) => name in this.#state.credentials));
   }
 
-  /** False when the controller refuses because this node is Ready. */
-  async replace(attempt: Attempt): Promise<boolean> {
-    const { root, controller, keys, nodeName, requests } = this.#inputs;
+  async obtain(attempt: Attempt): Promise<Outcome> {
+    if (this.#settled || this.valid) return "unchanged";
+    if (!(await this.request(attempt))) {
+      throw new DaemonError("NODE_ALREADY_READY", "the controller issues no certificates while the node is Ready", {
+        retryable: true,
+      });
+    }
+    const issued = this.#state;
+    // A retry must not take certificates for granted that never reached the disk.
+    this.#state = { ...issued, credentials: {} };
+    await saveNodeState(this.#inputs.root, issued);
+    this.#state = issued;
+    return "changed";
+  }
+
+  /** Gets new ones without saving them. False when the controller refuses because this node is Ready. */
+  async request(attempt: Attempt): Promise<boolean> {
+    const { controller, keys, nodeName, requests } = this.#inputs;
     const credentials = await controller.fetchCertificates(requests, nodeName, keys, attempt);
     if (credentials === ALREADY_READY) return false;
-    await saveNodeState(root, { ...this.#state, credentials });
     this.#state = { ...this.#state, credentials };
     return true;
+  }
+
+  /** Saves the node's state with these certificates, unless `saved` says the same. */
+  async save(saved: NodeState | undefined, marks: Pick<NodeState, "warm" | "adopted">): Promise<void> {
+    const state = (this.#state = { ...this.#state, ...marks });
+    const fields = Object.keys(state) as (keyof NodeState)[];
+    if (fields.some((field) => state[field] !== saved?.[field])) await saveNodeState(this.#inputs.root, state);
   }
 
   /** The file that a credential task stands for; undefined until there are certificates. */

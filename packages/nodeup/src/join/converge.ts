@@ -1,18 +1,19 @@
 import { LIFECYCLE_STATE } from "@nodeboot/aws";
-import { DaemonError } from "@nodeboot/daemon";
 import type { AssetCache } from "../assets/cache.ts";
-import { type Attempt, runJob, runJobs } from "../executor/executor.ts";
+import { alterations } from "../assets/receipts.ts";
+import { type Attempt, type Job, runJobs } from "../executor/executor.ts";
 import { checkGraph } from "../executor/graph.ts";
-import { jobsFor } from "../host/apply.ts";
-import type { Outcome } from "../host/handlers/handler.ts";
-import { certificateExpiries } from "../pki/expiries.ts";
-import type { Task } from "../plan/task.ts";
-import { saveNodeState } from "../state/node-state.ts";
+import { graphOf } from "../host/apply.ts";
+import { compare } from "../host/handlers/assets.ts";
+import { firstExpiry } from "../pki/expiries.ts";
+import { KUBELET_KUBECONFIG } from "../pki/kubeconfig.ts";
+import { BOOTSTRAP_TASK, type Task } from "../plan/task.ts";
+import { carryOut, installCertificates } from "./carry-out.ts";
 import type { WorkerBoot } from "./config-files.ts";
 import { managedPaths } from "./drift.ts";
-import { planChangeover } from "./leftovers.ts";
 import type { Transition } from "./lifecycle.ts";
 import { type Planned, prepare, type Prepared, type Run } from "./prepare.ts";
+import { confirmWarmConfig } from "./warm-config.ts";
 
 /** How the node stands after a run. */
 export interface Converged {
@@ -23,88 +24,93 @@ export interface Converged {
   /** Set when an Auto Scaling group may be waiting for this instance. */
   readonly transition?: Transition | undefined;
   /** When the first certificate expires, in wall time. */
-  readonly expiresAt: number;
+  readonly expiresAt?: number | undefined;
+  /** None on a machine that kOps's nodeup set up. */
   readonly managedPaths: readonly string[];
 }
 
 /** One whole run. */
 export async function converge(boot: WorkerBoot, cache: AssetCache, run: Run): Promise<Converged> {
-  return carryOut(await prepare(boot, run, true), cache, run);
+  const prepared = await prepare(boot, run, true);
+  const { saved } = prepared;
+  let { planned } = prepared;
+  if (planned && saved?.warm && planned.state.config === saved.config && !planned.facts.warming) {
+    const config = await confirmWarmConfig(saved, prepared, run);
+    // The hash does not cover the secrets.
+    if (config !== saved.config) planned = await prepared.planFor({ ...planned.state, config });
+  }
+  if (planned && (await gatherFirst(planned, cache, run))) return configure(planned, prepared, cache, run);
+
+  // The node is Ready, so the controller gives it nothing. What an earlier run began must still be finished.
+  const kept = saved && (await prepared.planFor(saved));
+  if (!kept?.certificates.settle()) return adopted(prepared, run);
+  if (kept.state.adopted) {
+    await installCertificates(kept, prepared, cache, run);
+    return adopted(prepared, run);
+  }
+  const node = await configure(kept, prepared, cache, run);
+  if (planned?.state.config === kept.state.config) return node;
+  const summary = `node ${kept.facts.nodeName} is already Ready, so the controller gives it no newer config; it keeps the one that it has`;
+  run.world.log.warn({ code: "CONFIG_KEPT", message: summary, hint: "replace the instance to apply the new config" });
+  return { ...node, phase: node.phase === "warming" ? "warming" : "adopted", summary };
 }
 
-/** Runs the plan, or `only` a part of it. */
-export async function carryOut(
-  prepared: Prepared,
-  cache: AssetCache,
-  run: Run,
-  only?: readonly Task[],
-): Promise<Converged> {
-  const { planned } = prepared;
-  if (!planned) return adopted(prepared, run);
-  const { facts, config, plan } = planned;
-  try {
-    const counts = await apply(only ?? plan.tasks, planned, { ...prepared, cache }, run);
-    return {
-      phase: facts.warming ? "warming" : "configured",
-      summary: `node ${facts.nodeName} is configured${facts.warming ? " for the warm pool, with kubelet off" : ""} (tasks: ${counts})`,
-      lifecycleState: facts.lifecycleState,
-      transition: config.EnableLifecycleHook ? transitionOf(prepared, facts.lifecycleState, true) : undefined,
-      expiresAt: await firstExpiry(run),
-      managedPaths: await managedPaths(plan.tasks, run.world.root),
-    };
-  } catch (error) {
-    if (error instanceof DaemonError && error.code === "NODE_ADOPTED") return adopted(prepared, run);
-    throw error;
-  }
+/**
+ * On a machine that has joined before, fetches all that could be refused before anything is changed. False when the
+ * controller refuses because the node is Ready. A first join has nothing to lose, and overlaps the two.
+ */
+async function gatherFirst({ plan, certificates, state }: Planned, cache: AssetCache, run: Run): Promise<boolean> {
+  const { root } = run.world;
+  if (certificates.valid || !(await root.exists(KUBELET_KUBECONFIG))) return true;
+  checkGraph(await graphOf(plan.tasks, root));
+  const isInPlace = async (task: Task, signal: AbortSignal): Promise<boolean> => {
+    if (task.kind !== "asset" && task.kind !== "archive") return false;
+    if ((await alterations(root, task, signal, true))?.length === 0) return true;
+    return task.kind === "asset" && !(await compare(root, { ...task, ...task.source }, task.mode, signal));
+  };
+  const isNewConfig = Object.keys(state.credentials).length === 0;
+  const downloads = plan.tasks.flatMap((task): Job[] => {
+    if (!isNewConfig || !("source" in task)) return [];
+    const fetch = async ({ signal }: Attempt): Promise<unknown> =>
+      (await isInPlace(task, signal)) || cache.fetch(task.source, signal);
+    return [{ id: `Fetch/${task.id}`, after: [], run: fetch }];
+  });
+  let issued = false;
+  const request = async (attempt: Attempt): Promise<unknown> => (issued = await certificates.request(attempt));
+  const jobs = [{ id: "Fetch/Certificates", loggedAs: BOOTSTRAP_TASK, after: [], run: request }, ...downloads];
+  await runJobs(jobs, run.executor, run.signal);
+  return issued;
+}
+
+async function configure(planned: Planned, prepared: Prepared, cache: AssetCache, run: Run): Promise<Converged> {
+  const { facts, config, plan, state } = planned;
+  const warm = facts.warming ? (state.warm ?? "waiting") : undefined;
+  const counts = await carryOut(plan.tasks, { planned, prepared, cache, marks: { warm } }, run);
+  return {
+    phase: facts.warming ? "warming" : "configured",
+    summary: `node ${facts.nodeName} is configured${facts.warming ? " for the warm pool, with kubelet off" : ""} (tasks: ${counts})`,
+    lifecycleState: facts.lifecycleState,
+    transition: config.EnableLifecycleHook ? transitionOf(prepared, facts.lifecycleState, true) : undefined,
+    expiresAt: await firstExpiry(run.world.root, run.world.log),
+    managedPaths: await managedPaths(plan.tasks, run.world.root),
+  };
 }
 
 /** With no config we cannot know whether the group has a hook, and one left waiting ends the instance. */
-async function adopted(prepared: Prepared, run: Run): Promise<Converged> {
-  const read = ({ signal }: Attempt): Promise<string | undefined> => run.world.imds.optional(LIFECYCLE_STATE, signal);
-  const lifecycleState = await runJob({ id: "LifecycleState", after: [], run: read }, run.executor, run.signal);
+async function adopted(prepared: Prepared, { world }: Run): Promise<Converged> {
+  const lifecycleState = await prepared.step("LifecycleState", ({ signal }) =>
+    world.imds.optional(LIFECYCLE_STATE, signal),
+  );
   return {
     phase: "adopted",
     summary: `node ${prepared.identity.instanceId} is already Ready and holds valid credentials; it is left as it is`,
     lifecycleState,
     transition: lifecycleState === undefined ? undefined : transitionOf(prepared, lifecycleState, false),
-    expiresAt: await firstExpiry(run),
+    expiresAt: await firstExpiry(world.root, world.log),
     managedPaths: [],
   };
 }
 
 function transitionOf({ identity, group }: Prepared, targetState: string | undefined, expected: boolean): Transition {
   return { region: identity.region, instanceId: identity.instanceId, group, targetState, expected };
-}
-
-async function firstExpiry({ world }: Run): Promise<number> {
-  return Math.min(...Object.values(await certificateExpiries(world.root, world.log)));
-}
-
-async function apply(
-  tasks: readonly Task[],
-  { plan, certificates, state, stateIsSaved }: Planned,
-  { aws, cache }: Prepared & { cache: AssetCache },
-  { world, executor, signal }: Run,
-): Promise<string> {
-  const { root, log } = world;
-  const changeover = tasks === plan.tasks ? await planChangeover(plan, world, signal) : undefined;
-  const jobs = await jobsFor(changeover?.tasks ?? tasks, { ...world, aws, cache, certificates });
-  checkGraph(jobs);
-  for (const note of plan.notes) log.info(note);
-  await changeover?.begin();
-  if (!stateIsSaved)
-    await runJob({ id: "SaveConfig", after: [], run: () => saveNodeState(root, state) }, executor, signal);
-
-  const ids: Record<Outcome, string[]> = { changed: [], unchanged: [], skipped: [] };
-  const counted = jobs.map((job) => ({
-    ...job,
-    run: async (attempt: Attempt) => ids[await job.run(attempt)].push(job.id),
-  }));
-  await runJobs(counted, executor, signal);
-  await changeover?.end();
-  await cache.removePartials();
-  if (ids.skipped.length > 0) log.info(`skipped under --root: ${ids.skipped.sort().join(", ")}`);
-  return Object.entries(ids)
-    .flatMap(([outcome, { length }]) => (length > 0 ? `${length} ${outcome}` : []))
-    .join(", ");
 }

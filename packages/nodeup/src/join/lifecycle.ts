@@ -1,4 +1,4 @@
-import { type AwsApi, AwsError, createAwsApi } from "@nodeboot/aws";
+import { type AwsApi, AwsError, createAwsApi, type Imds, LIFECYCLE_STATE } from "@nodeboot/aws";
 import { classify, errorCode, type Log } from "@nodeboot/daemon";
 import { type Attempt, type ExecutorSettings, runJob } from "../executor/executor.ts";
 import type { Root } from "../host/root.ts";
@@ -44,7 +44,7 @@ export async function finishTransition(
 
 async function completeHook(
   { group, instanceId, targetState = "unknown" }: Transition,
-  { aws, root, log }: { aws: AwsApi; root: Root; log: Log },
+  { aws, imds, root, log }: { aws: AwsApi; imds: Imds; root: Root; log: Log },
   signal: AbortSignal,
 ): Promise<boolean> {
   const completed = new Markers(root, `${RUN_DIRECTORY}/lifecycle.v1`);
@@ -55,6 +55,8 @@ async function completeHook(
     signal,
   );
   if (LifecycleHooks.length === 0) return false;
+  // The action that waits now may be that of a move for which the machine has not been set up.
+  if (((await imds.optional(LIFECYCLE_STATE, signal)) ?? "unknown") !== targetState) return false;
   try {
     const action = { AutoScalingGroupName: group, LifecycleHookName: WARM_POOL_HOOK, InstanceId: instanceId };
     await aws.autoScaling("CompleteLifecycleAction", { ...action, LifecycleActionResult: "CONTINUE" }, signal);

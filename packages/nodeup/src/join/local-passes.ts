@@ -1,4 +1,5 @@
 import { classify, type Log, type Notifier, sleep } from "@nodeboot/daemon";
+import { feedWatchdog } from "../agent/heartbeat.ts";
 import type { Passes } from "../agent/passes.ts";
 import { AssetCache } from "../assets/cache.ts";
 import type { Observer } from "../executor/executor.ts";
@@ -6,9 +7,10 @@ import { pollDelay, refusalDelay } from "../executor/retry-policy.ts";
 import { DEFAULT_CONF, type Options } from "../options.ts";
 import type { KeyPool } from "../pki/keys.ts";
 import { withLock } from "../state/lock.ts";
+import { loadNodeState } from "../state/node-state.ts";
 import { CACHE_DIRECTORY } from "../state/paths.ts";
 import { SerialConsole } from "../status/console.ts";
-import { clearDrift } from "../status/format.ts";
+import { clearDrift, markRenewal } from "../status/format.ts";
 import { Progress, UNOBSERVED } from "../status/progress.ts";
 import { readBootConfig, type WorkerBoot } from "./config-files.ts";
 import { converge, type Converged } from "./converge.ts";
@@ -34,6 +36,7 @@ export async function localPasses(
   const cache = new AssetCache({ ...world, directory: options.cache ?? (await root.locate(CACHE_DIRECTORY)) });
   const console = new SerialConsole(root, log);
   const timeoutMs = options["task-timeout"];
+  const mayHandOver = options["hand-over"];
   const errandMs = Math.min(timeoutMs, ERRAND_TIMEOUT_MS);
   const runWith = (observer: Observer, timeoutMs: number, signal: AbortSignal, on = world): Run => ({
     world: on,
@@ -50,8 +53,12 @@ export async function localPasses(
     warn: ({ message }) => debug(message),
     error: (problem) => log.error(problem),
   };
+  const locked = <T>(log: Log, signal: AbortSignal, work: () => Promise<T>): Promise<T> => {
+    const stopFeeding = feedWatchdog(clock, notifier);
+    return withLock(root, log, signal, () => (stopFeeding(), work())).finally(stopFeeding);
+  };
   const errand = <T>(signal: AbortSignal, work: (boot: WorkerBoot, run: Run) => Promise<T>): Promise<T> =>
-    withLock(root, quiet, signal, async () =>
+    locked(quiet, signal, async () =>
       work(await readBootConfig(conf, quiet), runWith(UNOBSERVED, errandMs, signal, { ...world, log: quiet })),
     );
 
@@ -60,12 +67,11 @@ export async function localPasses(
     let progress: Progress | undefined;
     const follow = (): Progress => (progress ??= new Progress({ ...world, notifier, console, timeoutMs }));
     try {
-      const mayHandOver = options["hand-over"];
       if (mayHandOver) await refuseIfSwitchedOff(root);
       const boot = await readBootConfig(conf, log, mayHandOver);
-      return await withLock(root, log, signal, async () => {
+      return await locked(log, signal, async () => {
         const node = await converge(boot, cache, { ...runWith(follow(), timeoutMs, signal), mayHandOver });
-        await Promise.all([follow().end(node.phase, node.summary), clearDrift(root)]);
+        await Promise.all([follow().end(node.phase, node.summary), clearDrift(root), markRenewal(root, false)]);
         log.info(node.summary);
         return node;
       });
@@ -79,7 +85,7 @@ export async function localPasses(
   };
 
   return {
-    async converge(_, signal) {
+    async converge({ once }, signal) {
       const startedAt = clock.monotonic();
       for (let failures = 1; ; failures++) {
         try {
@@ -87,7 +93,7 @@ export async function localPasses(
         } catch (error) {
           signal.throwIfAborted();
           const failure = classify(error);
-          if (!failure.retryable || failures - 1 === options.retries) throw failure;
+          if (once || !failure.retryable || failures - 1 === options.retries) throw failure;
           log.error(failure.within("the run failed and starts again"));
           notifier.alive();
           // A task that met its deadline has done its backing off already.
@@ -105,6 +111,10 @@ export async function localPasses(
       return finishTransition(transition, world, executor, signal);
     },
     findDrift: (_, signal) => errand(signal, findDrift),
-    renew: (_, signal) => errand(signal, (boot, run) => renew(boot, cache, run)),
+    renew: ({ expiresAt }, signal) =>
+      errand(signal, async (boot, run) => {
+        const isOurs = (await loadNodeState(root, quiet).then((state) => state && !state.adopted)) === true;
+        return renew(boot, expiresAt, cache, { ...run, mayHandOver: mayHandOver && !isOurs });
+      }),
   };
 }

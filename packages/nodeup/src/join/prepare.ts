@@ -25,24 +25,29 @@ export interface Run {
 export interface Prepared {
   readonly identity: InstanceIdentity;
   readonly aws: AwsApi;
+  readonly controller: ControllerSession;
   /** The Auto Scaling group's name. */
   readonly group: string;
+  /** What an earlier run saved on this instance, for whichever config. */
+  readonly saved: NodeState | undefined;
   /** Absent for a Ready node whose config the controller will not serve and that we have not saved. */
   readonly planned?: Planned;
+  /** Runs a job after the steps so far. */
+  readonly step: <T>(id: string, work: (attempt: Attempt) => Promise<T>, loggedAs?: string) => Promise<T>;
+  readonly planFor: (state: NodeState) => Promise<Planned>;
 }
 
 export interface Planned extends Planning {
   readonly state: NodeState;
-  readonly stateIsSaved: boolean;
   readonly certificates: CertificateStore;
 }
 
 /** From the boot config to a whole plan. It changes nothing but another instance's identity, and that only if allowed. */
 export async function prepare(boot: WorkerBoot, run: Run, mayDiscard: boolean): Promise<Prepared> {
-  const { world, executor, arch, keys, signal } = run;
+  const { world, executor, arch, keys, signal, mayHandOver } = run;
   const { root, imds, log } = world;
   let previous: string[] = [];
-  const step = <T>(id: string, work: (attempt: Attempt) => Promise<T>, loggedAs?: string): Promise<T> => {
+  const step: Prepared["step"] = (id, work, loggedAs) => {
     const job = { id, after: previous, loggedAs, run: work };
     previous = [id];
     return runJob(job, executor, signal);
@@ -53,27 +58,29 @@ export async function prepare(boot: WorkerBoot, run: Run, mayDiscard: boolean): 
   const stored = await loadNodeState(root, log);
   const owner = await previousOwner(root, stored, identity);
   if (owner && mayDiscard) await step("ForeignIdentity", (attempt) => discardIdentity(owner, world, attempt.signal));
-  const saved = !owner && stored && configHash(stored.config.text) === boot.NodeupConfigHash ? stored : undefined;
-
+  const saved = owner ? undefined : stored;
+  const current =
+    saved && !saved.adopted && configHash(saved.config.text) === boot.NodeupConfigHash ? saved : undefined;
   const controller = new ControllerSession(boot, identity, world);
-  const served =
-    saved?.config ?? (await step("NodeConfig", (attempt) => controller.fetchConfig(attempt), BOOTSTRAP_TASK));
-  if (served === ALREADY_READY) return { identity, aws, group: `${boot.InstanceGroupName}.${boot.ClusterName}` };
-  log.info(saved ? "using the saved config" : "received the config from kops-controller, and its hash matches");
 
-  const inputs = { boot, identity, arch, aws, mayHandOver: run.mayHandOver, savedType: saved?.instanceType };
-  const { config, facts, plan } = await step("Plan", (attempt) => planFrom(served, inputs, world, attempt.signal));
-  const { instanceType } = facts;
-
-  const state = {
-    instanceId: identity.instanceId,
-    config: served,
-    credentials: saved?.credentials ?? {},
-    instanceType,
+  const planFor = async (from: NodeState): Promise<Planned> => {
+    const itsBoot = from.boot ? (JSON.parse(from.boot) as WorkerBoot) : boot;
+    const inputs = { boot: itsBoot, identity, arch, aws, mayHandOver, savedType: from.instanceType };
+    const planning = await step("Plan", (attempt) => planFrom(from.config, inputs, world, attempt.signal));
+    const { nodeName, instanceType } = planning.facts;
+    const state = { ...from, instanceType };
+    const requests = planning.plan.tasks.flatMap((task) => (task.kind === "certificates" ? task.requests : []));
+    const certificates = new CertificateStore({ root, controller, keys, nodeName, requests }, state);
+    return { ...planning, state, certificates };
   };
-  const stateIsSaved = saved !== undefined && saved.instanceType === instanceType;
-  const requests = plan.tasks.flatMap((task) => (task.kind === "certificates" ? task.requests : []));
-  const certificates = new CertificateStore({ root, controller, keys, nodeName: facts.nodeName, requests }, state);
-  const group = `${boot.InstanceGroupName}.${config.ClusterName}`;
-  return { identity, aws, group, planned: { config, facts, plan, state, stateIsSaved, certificates } };
+
+  const common = { identity, aws, controller, saved, step, planFor };
+  const config =
+    current?.config ?? (await step("NodeConfig", (attempt) => controller.fetchConfig(attempt), BOOTSTRAP_TASK));
+  if (config === ALREADY_READY) return { ...common, group: `${boot.InstanceGroupName}.${boot.ClusterName}` };
+  log.info(current ? "using the saved config" : "received the config from kops-controller, and its hash matches");
+
+  const state = current ?? { instanceId: identity.instanceId, config, credentials: {} };
+  const planned = await planFor({ ...state, boot: JSON.stringify(boot) });
+  return { ...common, group: `${boot.InstanceGroupName}.${planned.config.ClusterName}`, planned };
 }

@@ -19,3 +19,8 @@ export async function certificateExpiries(root: Root, log: Log): Promise<Record<
   }
   return expiries;
 }
+
+export async function firstExpiry(root: Root, log: Log): Promise<number | undefined> {
+  const times = Object.values(await certificateExpiries(root, log));
+  return times.length > 0 ? Math.min(...times) : undefined;
+}

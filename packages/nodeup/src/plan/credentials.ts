@@ -1,6 +1,6 @@
 import { DaemonError } from "@nodeboot/daemon";
 import type { PlanInput } from "./builder.ts";
-import { fileId } from "./steps.ts";
+import { CONTAINERD_UNIT, fileId, unitId } from "./steps.ts";
 import { BOOTSTRAP_TASK, type CertificateName, type CertificateRequest, type Task } from "./task.ts";
 
 export const CA_FILE = "/srv/kubernetes/ca.crt";
@@ -31,6 +31,14 @@ export function kubeconfig(input: PlanInput, name: CertificateName, path: string
     mode: 0o400,
     after: [BOOTSTRAP_TASK],
   };
+}
+
+/** The kubeconfig of a pod that reads it once, and so sees a new one only in a new container. */
+export function podKubeconfig(input: PlanInput, name: CertificateName, path: string): [Task, Task] {
+  const file = kubeconfig(input, name, path);
+  const { address } = input.config.containerdConfig;
+  const edges = { id: `Restart/${name}`, after: [file.id, unitId(CONTAINERD_UNIT)], triggers: [file.id] };
+  return [file, { ...edges, kind: "pod-restart", container: name, address }];
 }
 
 export function pemFile(name: CertificateName, form: "certificate" | "key", path: string): Task {

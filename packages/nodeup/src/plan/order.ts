@@ -108,7 +108,7 @@ function orderFileAssets(edges: Edges, tasks: readonly Task[], { fileAssets }: R
 
 function orderHooks(edges: Edges, { hooks, disruptive }: Roles): void {
   if (hooks.beforeContainerd.length + hooks.afterContainerd.length === 0) return;
-  const preparations = edges.ofKind((kind) => kind !== "unit" && kind !== "image");
+  const preparations = edges.ofKind((kind) => kind !== "unit" && kind !== "image" && kind !== "pod-restart");
   const ready = edges.milestone("FilesAndPackages", [...preparations, ...disruptive]);
   for (const id of hooks.beforeContainerd) edges.wait(id, [ready]);
   // systemd honours Before= only between jobs that are queued at the same time.

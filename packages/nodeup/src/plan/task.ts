@@ -177,6 +177,13 @@ export type ImageTask = {
   readonly address?: string | undefined;
 } & ({ readonly source: AssetSource } | { readonly reference: string });
 
+/** Ends a container of kube-system, for kubelet to start again, when a task in `triggers` has changed something. */
+export interface PodRestartTask {
+  readonly kind: "pod-restart";
+  readonly container: string;
+  readonly address?: string | undefined;
+}
+
 /** Has EC2 give the primary interface an IPv6 prefix, unless it has one. */
 export interface PrefixTask {
   readonly kind: "ipv6-prefix";
@@ -205,6 +212,7 @@ export type Action =
   | VolumeTask
   | DownloadTask
   | ImageTask
+  | PodRestartTask
   | PrefixTask
   | MilestoneTask;
 

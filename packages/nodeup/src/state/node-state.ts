@@ -17,6 +17,12 @@ export interface NodeState {
   readonly credentials: Readonly<Record<string, Credential>>;
   /** What EC2 said, where the plan needed it. */
   readonly instanceType?: InstanceTypeInfo | undefined;
+  /** The boot config that goes with `config`, as JSON. */
+  readonly boot?: string | undefined;
+  /** Set while the instance is in a warm pool. `stale` once the controller has been seen to serve another config. */
+  readonly warm?: "waiting" | "stale" | undefined;
+  /** kOps's nodeup set this machine up, and only its certificates are ours. */
+  readonly adopted?: true | undefined;
 }
 
 const Stored = z.object({
@@ -24,6 +30,9 @@ const Stored = z.object({
   instanceId: z.string(),
   config: z.object({ text: z.string(), secrets: z.record(z.string(), z.string()) }),
   credentials: z.record(z.string(), z.object({ certificate: z.string(), key: z.string() })),
+  boot: z.optional(z.string()),
+  warm: z.optional(z.enum(["waiting", "stale"])),
+  adopted: z.optional(z.literal(true)),
   instanceType: z.optional(
     z.object({
       name: z.string(),

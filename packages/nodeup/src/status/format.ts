@@ -7,6 +7,7 @@ import { RUN_DIRECTORY } from "../state/paths.ts";
 const STATUS_FILE = `${RUN_DIRECTORY}/status.json`;
 const SLOWEST_FILE = `${RUN_DIRECTORY}/slowest.json`;
 const DRIFT_FILE = `${RUN_DIRECTORY}/drift.json`;
+const RENEWAL_FILE = `${RUN_DIRECTORY}/renewing.v1`;
 
 const PROBLEM = z.object({ code: z.string(), message: z.string(), hint: z.optional(z.string()) });
 
@@ -73,4 +74,14 @@ export async function clearDrift(root: Root): Promise<void> {
 
 export async function writeDrift(root: Root, drifted: readonly string[]): Promise<void> {
   await writeFileAtomic(await root.locate(DRIFT_FILE), JSON.stringify({ version: 1, drifted }), { mode: 0o600 });
+}
+
+/** Set from when new certificates arrive until all that read them have been restarted. */
+export async function markRenewal(root: Root, unfinished: boolean): Promise<void> {
+  const path = await root.locate(RENEWAL_FILE);
+  await (unfinished ? writeFileAtomic(path, "", { mode: 0o600 }) : rm(path, { force: true }));
+}
+
+export function renewalIsUnfinished(root: Root): Promise<boolean> {
+  return root.exists(RENEWAL_FILE);
 }

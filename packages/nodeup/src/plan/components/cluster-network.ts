@@ -1,7 +1,7 @@
 import { isIpv6Only } from "@nodeboot/kops";
 import { isRelease, usesApt } from "../../facts/distribution.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
-import { certificateRequest, kubeconfig } from "../credentials.ts";
+import { certificateRequest, podKubeconfig } from "../credentials.ts";
 import { fileId, PACKAGES_TASK } from "../steps.ts";
 import type { Task } from "../task.ts";
 
@@ -20,7 +20,7 @@ export function kubeRouter(input: PlanInput): Contribution {
   return {
     certificates: [certificateRequest(input, "kube-router")],
     tasks: [
-      kubeconfig(input, "kube-router", "/var/lib/kube-router/kubeconfig"),
+      ...podKubeconfig(input, "kube-router", "/var/lib/kube-router/kubeconfig"),
       ...(usesApt(distribution) && !isRecent ? [link] : []),
     ],
   };

@@ -1,7 +1,7 @@
 import { formatProblem, KUBE_PROXY_SETTINGS, type KubeProxyConfig, reviewKubeProxy } from "@nodeboot/kops";
 import { needsNftables } from "../../facts/distribution.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
-import { apiServerUrl, certificateRequest, kubeconfig, required } from "../credentials.ts";
+import { apiServerUrl, certificateRequest, podKubeconfig, required } from "../credentials.ts";
 import { renderFlags } from "../render/settings.ts";
 import { renderYaml } from "../render/yaml.ts";
 import { file, ids, linesFile } from "../steps.ts";
@@ -28,12 +28,17 @@ export function kubeProxy(input: PlanInput): Contribution {
   const replacesMode = needsNftables(input.facts.distribution) && (given.proxyMode || "iptables") === "iptables";
   const settings = replacesMode ? { ...given, proxyMode: "nftables" } : given;
   // A running kubelet starts the pod at once, and a missing host path would be made as a directory.
-  const mounted = [kubeconfig(input, "kube-proxy", KUBECONFIG), file(LOG_FILE, "", { mode: 0o400, ifAbsent: true })];
+  const [login, restart] = podKubeconfig(input, "kube-proxy", KUBECONFIG);
+  const mounted = [login, file(LOG_FILE, "", { mode: 0o400, ifAbsent: true })];
   const manifest = renderYaml(pod(input, settings));
   const { nodeName } = input.facts;
   const renamed = (settings.hostnameOverride || nodeName) !== nodeName;
   return {
-    tasks: [...mounted, linesFile("/etc/kubernetes/manifests/kube-proxy.manifest", manifest, { after: ids(mounted) })],
+    tasks: [
+      ...mounted,
+      restart,
+      linesFile("/etc/kubernetes/manifests/kube-proxy.manifest", manifest, { after: ids(mounted) }),
+    ],
     certificates: [certificateRequest(input, "kube-proxy")],
     packages: settings.enabled && settings.proxyMode === "nftables" ? ["nftables"] : [],
     notes: [
