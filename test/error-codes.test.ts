@@ -13,7 +13,9 @@ const sources = readdirSync(new URL("packages", repository))
       .map((file) => read(`packages/${name}/src/${file}`)),
   );
 const raised = new Set(sources.join("\n").match(/(?<=(?:new \w+Error\(|\bcode:)\s*")[A-Z][A-Z\d_]+(?=")/g));
-const rows = [...read("docs/troubleshooting.md").matchAll(/^\| `([A-Z\d_]+)` +\|(.*)\|(.*)\|$/gm)];
+const rows = [
+  ...read("docs/troubleshooting.md").matchAll(/^- `([A-Z\d_]+)`:(.*(?:\n {2}(?!Fix:).*)*)(?:\n {2}Fix:(.*))?/gm),
+];
 const listed = rows.map(([, code]) => code!);
 
 t.ok(
@@ -32,7 +34,7 @@ t.same(
 );
 t.equal(new Set(listed).size, listed.length, "it lists each once");
 t.same(
-  rows.filter(([, , cause, fix]) => !cause!.trim() || !fix!.trim()),
+  rows.filter(([, , cause, fix]) => !cause!.trim() || !fix?.trim()),
   [],
   "each has a cause and a fix",
 );

@@ -75,8 +75,9 @@ t.test("a baked image boots into a Ready node, and does so again without the con
   const downloadsByBake = sandbox.assets.calls.length;
 
   t.same(sandbox.record(), []);
+  sandbox.zone.put({ name: `api.internal.${sandbox.cluster}`, values: ["203.0.113.123"] });
   await Container.boot(lab, await GuestRoot.create(lab, master, { image: masterImage, address: lab.spareAddress() }));
-  await until(() => sandbox.zone.values(`api.internal.${sandbox.cluster}`, "A").length > 0, PATIENCE_MS);
+  await until(() => sandbox.zone.values(`api.internal.${sandbox.cluster}`, "A").includes(master.address), PATIENCE_MS);
   await until(() => sandbox.record().length > 0, PATIENCE_MS);
   t.same(sandbox.record(), [master.address], "protokube publishes the record");
 
