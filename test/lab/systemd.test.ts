@@ -173,8 +173,11 @@ t.test("protokube's unit", async (t) => {
   const guest = await Container.boot(lab, root);
   await guest.sh(stageProvisioning(root, "control-plane"));
   sandbox.masterRole.deny("route53:ListHostedZones");
+  const placeholder = "203.0.113.123";
+  sandbox.zone.put({ name: `api.internal.${sandbox.cluster}`, values: [placeholder] });
   await guest.reboot();
-  const published = (name) => until(() => sandbox.zone.values(`${name}.${sandbox.cluster}`, "A")[0], 60_000);
+  const published = (name) =>
+    until(() => sandbox.zone.values(`${name}.${sandbox.cluster}`, "A").find((value) => value !== placeholder), 60_000);
 
   await t.test("starts at boot, names a missing permission, and publishes once it has it", async (t) => {
     await guest.until(`systemctl show -P StatusText ${PROTOKUBE_UNIT} | grep route53:ListHostedZones`);
