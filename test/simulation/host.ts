@@ -1,0 +1,188 @@
+import { isDeepStrictEqual } from "node:util";
+import { parseCertificate, remembered } from "./edges.ts";
+
+export const UNITS = "/usr/lib/systemd/system";
+export const KUBECONFIG = "/var/lib/kubelet/kubeconfig";
+export const KUBELET = "kubelet.service";
+const PROXY = "kube-proxy";
+const PROXY_MANIFEST = "/etc/kubernetes/manifests/kube-proxy.manifest";
+const PROXY_KUBECONFIG = "/var/lib/kube-proxy/kubeconfig";
+const SERVING = "/srv/kubernetes/kubelet-server";
+export const CERTIFICATES = [KUBECONFIG, PROXY_KUBECONFIG, `${SERVING}.crt`];
+export const CREDENTIALS = [...CERTIFICATES, `${SERVING}.key`];
+
+/** What each program reads as it starts, beside its unit. This is the simulation's own knowledge, not the plan's. */
+const READS = {
+  [KUBELET]: [
+    "/usr/local/bin/kubelet",
+    "/etc/sysconfig/kubelet",
+    "/var/lib/kubelet/kubelet.conf",
+    "/srv/kubernetes/ca.crt",
+    KUBECONFIG,
+    `${SERVING}.crt`,
+    `${SERVING}.key`,
+  ],
+  "containerd.service": ["/usr/bin/containerd", "/etc/containerd/config.toml", "/etc/sysconfig/containerd"],
+  [PROXY]: [PROXY_MANIFEST, PROXY_KUBECONFIG],
+};
+
+/** Of a certificate, or of a kubeconfig that holds one. */
+export const expiryAt = remembered((text) => {
+  const encoded = /client-certificate-data: "?([\w+/=]+)/.exec(text)?.[1];
+  return Date.parse(parseCertificate(encoded ? atob(encoded) : text).validTo);
+});
+
+/** systemd, apt, and kubelet's care of kube-proxy. */
+export class Host {
+  enabled = new Set();
+  packages = new Set();
+  /** For each unit and pod that runs, the files as they were when it started. */
+  running = new Map();
+  /** This many more commands that match fail. */
+  failing = { pattern: /./, times: 0 };
+  starts = 0;
+  /** Unit files as systemd last read them. */
+  #loaded = new Map();
+  #hasRun = new Set();
+  #container = 0;
+  #interruptions = 0;
+  #repeats = new Map();
+  #machine;
+
+  constructor(machine) {
+    this.#machine = machine;
+  }
+
+  boot() {
+    for (const memory of [this.running, this.#loaded, this.#hasRun]) memory.clear();
+    for (const name of this.enabled) if (this.#definition(name)) this.#start(name);
+  }
+
+  /** A run that is cut short cannot know whether it made its restart, so the next may make it once more. */
+  excuseRepeats() {
+    this.#interruptions++;
+  }
+
+  forgetExcuses() {
+    this.#interruptions = 0;
+    this.#repeats.clear();
+  }
+
+  /** The programs that run with other files than are on the disk, and those files. */
+  outdated() {
+    return [...this.running].flatMap(([name, read]) => {
+      const now = { ...this.#read(name), unit: this.#unitFile(name) };
+      return Object.keys(now).flatMap((path) => (now[path] === read[path] ? [] : `${name} has an old ${path}`));
+    });
+  }
+
+  /** kubelet starts a static pod that is not running, and replaces one whose manifest has changed. */
+  syncPods() {
+    if (!this.running.has(KUBELET)) return;
+    const manifest = this.#machine.disk.text(PROXY_MANIFEST);
+    if (manifest === this.running.get(PROXY)?.[PROXY_MANIFEST]) return;
+    this.running.delete(PROXY);
+    if (manifest) this.#start(PROXY);
+    // A run that is at work cannot see which kubeconfig this container has read.
+    if (this.#machine.lock?.owner) this.#repeats.set(PROXY, -1);
+  }
+
+  onlyAsks(line) {
+    return /^(systemctl (show|list-units)|dpkg-query|modprobe)|containers list/.test(line);
+  }
+
+  durationOf(line) {
+    if (line.startsWith("nodeup")) return 240_000;
+    return 1 + this.#machine.random() * (line.startsWith("apt-get") ? 1000 : 30);
+  }
+
+  run(argv) {
+    const line = argv.join(" ");
+    if (this.failing.times > 0 && this.failing.pattern.test(line)) {
+      this.failing.times--;
+      return { status: 1, stderr: "failed, as the history has it" };
+    }
+    const [program, verb, ...rest] = argv;
+    const operands = rest.filter((word) => !word.startsWith("-") && !word.includes("::"));
+    if (program === "systemctl") return this.#systemctl(verb, operands.at(-1), rest);
+    if (program === "ctr") return this.#ctr(line);
+    if (program === "dpkg-query" && verb === "--search") return { status: 1 };
+    if (program === "dpkg-query") return { stdout: [...this.packages].map((name) => `ii \t${name}\n`).join("") };
+    if (program === "apt-get" && verb === "install") for (const name of operands) this.packages.add(name);
+    return {};
+  }
+
+  #unitFile(name) {
+    const isPackaged = name === "chrony.service" && this.packages.has("chrony");
+    return this.#machine.disk.text(`${UNITS}/${name}`) ?? (isPackaged ? "from its package" : undefined);
+  }
+
+  #definition(name) {
+    if (this.#loaded.get(name) === undefined) this.#loaded.set(name, this.#unitFile(name));
+    return this.#loaded.get(name);
+  }
+
+  #read(name) {
+    const files = (READS[name] ?? []).map((path) => [path, this.#machine.disk.text(path)]);
+    return { ...Object.fromEntries(files), unit: this.#definition(name) };
+  }
+
+  #start(name) {
+    const machine = this.#machine;
+    machine.note(`  ${name} starts`);
+    if (name === KUBELET && machine.cloud.mustStayOut) machine.violate("stale", "started kubelet");
+    this.running.set(name, this.#read(name));
+    this.#hasRun.add(name);
+    this.starts++;
+    if (name === PROXY) this.#container++;
+    if (name === PROXY) machine.disk.mkdir("/var/lib/kubelet/pods", { recursive: true });
+    if (name === KUBELET) machine.clock.after(machine.random() * 3000, () => this.syncPods());
+  }
+
+  #end(name) {
+    if (isDeepStrictEqual(this.running.get(name), this.#read(name))) {
+      this.#repeats.set(name, (this.#repeats.get(name) ?? 0) + 1);
+      if (this.#repeats.get(name) > this.#interruptions) this.#machine.violate("restart repeated", name);
+    }
+    this.running.delete(name);
+  }
+
+  #systemctl(verb, name, words) {
+    if (verb === "daemon-reload") return void this.#loaded.clear();
+    if (verb === "list-units") return {};
+    const isKnown = this.#definition(name) !== undefined;
+    if (verb === "show") return { stdout: this.#show(name, isKnown) };
+    if (!isKnown && !(verb === "stop" && this.running.has(name))) return { status: 5, stderr: `${name} not found` };
+    if (verb === "enable") this.enabled.add(name);
+    if (verb === "disable") this.enabled.delete(name);
+    if (verb === "stop" || (verb === "disable" && words.includes("--now"))) this.running.delete(name);
+    if (verb === "restart") this.#end(name);
+    if (/^(re)?start$/.test(verb) && !this.running.has(name)) this.#start(name);
+    return {};
+  }
+
+  #show(name, isKnown) {
+    const isActive = this.running.has(name);
+    const isStale = this.#definition(name) !== this.#unitFile(name);
+    return [
+      `LoadState=${isKnown ? "loaded" : "not-found"}`,
+      `ActiveState=${isActive ? "active" : "inactive"}`,
+      `SubState=${isActive ? "running" : "dead"}`,
+      `UnitFileState=${this.enabled.has(name) ? "enabled" : "disabled"}`,
+      `NeedDaemonReload=${isStale ? "yes" : "no"}`,
+      `InactiveExitTimestampMonotonic=${Number(this.#hasRun.has(name))}`,
+    ].join("\n");
+  }
+
+  #ctr(line) {
+    if (!this.running.has("containerd.service")) return { status: 1, stderr: "connection refused" };
+    const id = `container-${this.#container}`;
+    if (/containers list.*==kube-proxy/.test(line)) return { stdout: this.running.has(PROXY) ? `${id}\n` : "" };
+    if (/tasks (list|ls)/.test(line)) return { stdout: this.running.has(PROXY) ? `${id}\n` : "" };
+    if (!line.includes("tasks kill")) return {};
+    if (!line.endsWith(id) || !this.running.has(PROXY)) return { status: 1, stderr: "no running task found: not found" };
+    this.#end(PROXY);
+    this.#machine.clock.after(500, () => this.syncPods());
+    return {};
+  }
+}

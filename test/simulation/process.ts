@@ -1,0 +1,79 @@
+import { EventEmitter, setMaxListeners } from "node:events";
+
+const NEVER = () => new Promise(() => {});
+/** The share of file operations that take a moment, which shuffles the order of tasks. */
+const SLOW_CALLS = 0.01;
+
+/**
+ * One process of nodeup, and its `process` global. Each wakes only by a timer of its own and then runs until it has
+ * nothing left to do, so `current` is always the one whose code is running.
+ */
+export class Process extends EventEmitter {
+  static current;
+  alive = true;
+  connected = false;
+  printed = [];
+  stop = new AbortController();
+  /** Called once, with the exit status, or with null after a kill. */
+  onEnd = () => {};
+
+  constructor(machine, args, notifier) {
+    super();
+    this.machine = machine;
+    this.pid = machine.nextPid++;
+    machine.processes.add(this);
+    machine.disk.put(`/proc/${this.pid}/stat`, `${this.pid} (nodeup) S`);
+    setMaxListeners(0, this.stop.signal);
+    const { clock, random } = machine;
+    const say = (line) => machine.note(`  [${this.pid}] ${line}`);
+    const problem = ({ code, message }) => {
+      say(`${code}: ${message}`);
+      if (code === "UNEXPECTED") machine.violate("unexpected error", message);
+    };
+    const runtime = {
+      log: { debug() {}, info: say, warn: problem, error: problem },
+      notifier: { ready() {}, status() {}, alive() {}, stopping() {}, async flushed() {}, ...notifier },
+      clock: {
+        now: () => clock.now(),
+        monotonic: () => clock.monotonic() + machine.skippedMs,
+        after: (ms, callback) => this.after(ms, callback),
+      },
+      random,
+      env: { AWS_EC2_METADATA_SERVICE_ENDPOINT: "http://imds.test" },
+      signal: this.stop.signal,
+      print: (text) => this.printed.push(text),
+    };
+    this.argv = ["node", "nodeup", ...args];
+    this.after(0, async () => this.end(await machine.nodeup(args, runtime)));
+  }
+
+  after(ms, callback) {
+    return this.machine.clock.after(ms, () => {
+      if (!this.alive) return;
+      Process.current = this;
+      callback();
+    });
+  }
+
+  /** A system call. It has a name if it changes something, and the process may be killed just before it. */
+  call(name, work, ms = this.machine.random() < SLOW_CALLS ? 2 : 0) {
+    if (ms > 0) return new Promise((resolve) => this.after(ms, () => resolve(this.call(name, work, 0))));
+    if (name && this.alive) this.machine.beforeEffect(name);
+    if (!this.alive) return NEVER();
+    try {
+      return Promise.resolve(work());
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  end(status = null) {
+    if (!this.alive) return;
+    this.alive = false;
+    const { machine } = this;
+    machine.processes.delete(this);
+    machine.disk.rm(`/proc/${this.pid}`, { recursive: true, force: true });
+    if (machine.lock?.owner === this) machine.lock = undefined;
+    this.onEnd(status);
+  }
+}
