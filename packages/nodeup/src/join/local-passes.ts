@@ -70,6 +70,7 @@ export async function localPasses(
       if (mayHandOver) await refuseIfSwitchedOff(root);
       const boot = await readBootConfig(conf, log, mayHandOver);
       return await locked(log, signal, async () => {
+        await follow().begin();
         const node = await converge(boot, cache, { ...runWith(follow(), timeoutMs, signal), mayHandOver });
         await Promise.all([follow().end(node.phase, node.summary), clearDrift(root), markRenewal(root, false)]);
         log.info(node.summary);

@@ -47,6 +47,12 @@ export class Progress implements Observer {
     this.#scheduleTick();
   }
 
+  /** Call it before any change, or the last run's success would stand for a machine that is half changed. */
+  begin(): Promise<void> {
+    this.#save("joining", "the run has begun", undefined);
+    return this.#writing;
+  }
+
   started({ id, after }: Job): void {
     const placeOf = (other: string): number => this.#ended.get(other) ?? -1;
     // A task with no dependencies has waited for the steps before the plan.
