@@ -28,6 +28,11 @@ function expired({ disk, clock }) {
   return CERTIFICATES.filter((path) => disk.text(path) && expiryAt(disk.text(path)) <= clock.now());
 }
 
+/** While kubelet is off, nothing can replace a pod. */
+function owedRestarts({ host }) {
+  return host.outdated().filter((line) => host.running.has(KUBELET) || !line.startsWith("kube-proxy"));
+}
+
 /** At any instant: `status` exits 0 only on a whole machine whose certificates hold. */
 export async function checkStatus(machine, references) {
   const status = await machine.status();
@@ -35,6 +40,7 @@ export async function checkStatus(machine, references) {
   if (status.exit !== 0) return status;
   const { differing } = nearestConfig(machine, references);
   if (differing.length > 0) machine.violate("status", `${status.phase}, on a mixed machine: ${differing.join(" ")}`);
+  if (owedRestarts(machine).length > 0) machine.violate("status", `${status.phase}, but ${owedRestarts(machine)}`);
   if (expired(machine).length > 0) machine.violate("status", `${status.phase}, with expired ${expired(machine)}`);
   return status;
 }
@@ -54,7 +60,7 @@ export function shortcomings(machine, references, { phase, exit }) {
     "package missing": [...wanted.packages].filter((name) => !host.packages.has(name)),
     "not running": owed.filter((name) => !host.running.has(name)),
     "left running": [...host.running.keys()].filter((name) => !wanted.running.has(name) && !isInherited(name)),
-    "restart lost": host.outdated().filter((line) => inService || !line.startsWith("kube-proxy")),
+    "restart lost": owedRestarts(machine),
     expired: expired(machine),
     "warm pool": followsPool && host.enabled.has(KUBELET) !== inService ? [`kubelet in ${cloud.targetState}`] : [],
     "hook left waiting": followsPool && cloud.actionIsWaiting ? [cloud.targetState] : [],

@@ -50,9 +50,12 @@ function publishOnly(machine) {
   return `the controller alone moves to config ${machine.cloud.published}`;
 }
 
-function breakBootConfig(machine) {
+async function breakBootConfig(machine) {
+  const isUndisturbed = machine.isIdle && !machine.trap;
   machine.disk.put(BOOT_CONFIG, "CloudProvider: [");
   machine.reload();
+  await machine.wait(500);
+  if (isUndisturbed && (await machine.status()).exit === 0) machine.violate("status", "hides a failed reload");
   return "reload with a broken boot config";
 }
 
