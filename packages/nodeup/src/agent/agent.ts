@@ -1,4 +1,14 @@
-import { backoff, classify, type Runtime, sleep, withScope, withTimeout } from "@nodeboot/daemon";
+import {
+  backoff,
+  classify,
+  type Clock,
+  DaemonError,
+  type Runtime,
+  sleep,
+  TimeoutError,
+  withScope,
+  withTimeout,
+} from "@nodeboot/daemon";
 import type { Converged } from "../join/converge.ts";
 import { type Duty, groupDuties, machineDuties, type Senses, type Standing, type Watch } from "./duties.ts";
 import type { Passes } from "./passes.ts";
@@ -74,14 +84,10 @@ export async function runAgent(inputs: AgentInputs, runtime: Runtime): Promise<v
       }
     };
     const watch: Watch = { ...inputs, clock, random, log, remark, convergeAgain };
-    const bounded = (duties: Record<string, Duty>): Record<string, Duty> =>
-      Object.fromEntries(
-        Object.entries(duties).map(([name, step]) => [name, () => withTimeout(clock, DUTY_TIMEOUT_MS, signal, step)]),
-      );
     // A run can wait for minutes, and Auto Scaling does not wait for it.
     return Promise.allSettled([
-      keepUp({ ...(owed && { converge }), ...bounded(machineDuties(node, watch)) }, runtime, signal, true),
-      keepUp(bounded(groupDuties(node, watch)), runtime, signal, false),
+      keepUp({ ...(owed && { converge }), ...bounded(machineDuties(node, watch), clock) }, runtime, signal, true),
+      keepUp(bounded(groupDuties(node, watch), clock), runtime, signal, false),
     ]);
   };
 
@@ -97,6 +103,21 @@ export async function runAgent(inputs: AgentInputs, runtime: Runtime): Promise<v
       if (!runtime.signal.aborted && error !== RESTARTING) throw error;
     }
   }
+}
+
+/** Gives each step of these duties a deadline. */
+function bounded(duties: Record<string, Duty>, clock: Clock): Record<string, Duty> {
+  const explain = (error: unknown): never => {
+    if (!(error instanceof TimeoutError)) throw error;
+    const hint = "it is tried again; another nodeup may be at work on this machine";
+    throw new DaemonError("TASK_DEADLINE", error.message, { retryable: true, hint });
+  };
+  return Object.fromEntries(
+    Object.entries(duties).map(([name, step]): [string, Duty] => [
+      name,
+      (signal) => withTimeout(clock, DUTY_TIMEOUT_MS, signal, step).catch(explain),
+    ]),
+  );
 }
 
 /** Runs duties one at a time until the signal aborts. The watchdog is fed between them, so one that is stuck starves it. */
