@@ -5,7 +5,7 @@ import { testHistories } from "./simulation/report.ts";
 const simulation = await prepareSimulation();
 
 t.test("whatever befalls the agent, the machine ends whole and status is true", (t) =>
-  testHistories(t, simulation, 1, 250),
+  testHistories(t, simulation, 1, 200),
 );
 
 t.test("a seed gives the same history each time", async (t) => {

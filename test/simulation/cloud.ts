@@ -9,7 +9,12 @@ const IDENTITY = {
   accountId: "111122223333",
   privateIp: "10.0.0.5",
 };
-const CREDENTIALS = { AccessKeyId: "id", SecretAccessKey: "secret", Token: "token", Expiration: "2100-01-01T00:00:00Z" };
+const CREDENTIALS = {
+  AccessKeyId: "id",
+  SecretAccessKey: "secret",
+  Token: "token",
+  Expiration: "2100-01-01T00:00:00Z",
+};
 
 /** IMDS, Auto Scaling, the mirror and kops-controller. */
 export class Cloud {
@@ -22,6 +27,8 @@ export class Cloud {
   failures = 0;
   targetState = "InService";
   actionIsWaiting = true;
+  /** The group begins to wait a moment after the target state has changed. */
+  actionBeginsAt = 0;
   /** The instance left the pool with a stale config, and the controller has been there to say so ever since. */
   mustStayOut = false;
   #keysMade = 0;
@@ -46,7 +53,8 @@ export class Cloud {
   autoScaling(action, { LifecycleActionResult }, AwsError) {
     if (this.#fails()) throw new AwsError("AWS_THROTTLED", "Rate exceeded", { action });
     if (action === "DescribeLifecycleHooks") return { LifecycleHooks: [{}] };
-    if (!this.actionIsWaiting) throw new AwsError("AWS_FAILED", "No active Lifecycle Action found", { action });
+    if (!this.actionIsWaiting || this.#machine.clock.monotonic() < this.actionBeginsAt)
+      throw new AwsError("AWS_FAILED", "No active Lifecycle Action found", { action });
     if (this.mustStayOut && LifecycleActionResult === "CONTINUE") this.#machine.violate("stale", "sent CONTINUE");
     this.actionIsWaiting = false;
     return {};
@@ -70,7 +78,9 @@ export class Cloud {
     const { cluster, clock, host } = this.#machine;
     const login = host.running.get("kubelet.service")?.[KUBECONFIG];
     const isReady = this.notReadyFor-- <= 0 && login && expiryAt(login) > clock.now();
-    this.#machine.note(`  the controller is asked for ${certs ? "certificates" : "the config"}${isReady ? ": 409" : ""}`);
+    this.#machine.note(
+      `  the controller is asked for ${certs ? "certificates" : "the config"}${isReady ? ": 409" : ""}`,
+    );
     if (isReady) return { status: 409, body: "node already registered" };
     const issued = Object.entries(certs ?? {}).map(([name, key]) => [name, cluster.issue(name, key, clock.now())]);
     const nodeConfig = includeNodeConfig ? { nodeupConfig: cluster.configs[this.published].text } : undefined;

@@ -30,7 +30,10 @@ export async function prepareSimulation() {
 export async function runHistory(simulation, seed) {
   const machine = new Machine(simulation, seed);
   const { references } = simulation;
-  const origin = pick(machine, [...Array(3).fill([newInstance, joined, joined, joined, warm, joinedByKops]).flat(), switchedOff]);
+  const origin = pick(machine, [
+    ...Array(3).fill([newInstance, joined, joined, joined, warm, joinedByKops]).flat(),
+    switchedOff,
+  ]);
   const config = pick(machine, [...references.keys()]);
   machine.note(`${origin.name}, with config ${config}`);
   origin(machine, references[config]);

@@ -100,7 +100,7 @@ export class Host {
     const line = argv.join(" ");
     if (this.failing.times > 0 && this.failing.pattern.test(line)) {
       this.failing.times--;
-      return { status: 1, stderr: "failed, as the history has it" };
+      return { status: 1, stderr: "Connection timed out" };
     }
     const [program, verb, ...rest] = argv;
     const operands = rest.filter((word) => !word.startsWith("-") && !word.includes("::"));
@@ -180,7 +180,8 @@ export class Host {
     if (/containers list.*==kube-proxy/.test(line)) return { stdout: this.running.has(PROXY) ? `${id}\n` : "" };
     if (/tasks (list|ls)/.test(line)) return { stdout: this.running.has(PROXY) ? `${id}\n` : "" };
     if (!line.includes("tasks kill")) return {};
-    if (!line.endsWith(id) || !this.running.has(PROXY)) return { status: 1, stderr: "no running task found: not found" };
+    if (!line.endsWith(id) || !this.running.has(PROXY))
+      return { status: 1, stderr: "no running task found: not found" };
     this.#end(PROXY);
     this.#machine.clock.after(500, () => this.syncPods());
     return {};

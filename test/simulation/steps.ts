@@ -97,7 +97,7 @@ async function moveInPool(machine) {
   const wasWarm = entering && machine.isIdle && !host.enabled.has(KUBELET);
   if (entering && machine.random() < 0.4) cloud.published = anotherConfig(machine);
   cloud.targetState = entering ? "InService" : "Warmed:Running";
-  cloud.actionIsWaiting = true;
+  [cloud.actionIsWaiting, cloud.actionBeginsAt] = [true, machine.clock.monotonic() + 50];
   cloud.mustStayOut = wasWarm && cloud.controllerIsUp && cloud.published !== machine.wanted;
   const wasStopped = entering && machine.random() < 0.5;
   if (wasStopped) machine.reboot();
