@@ -109,7 +109,7 @@ t.test("a run that is cut short loses neither a removal nor its restart", async 
 
 t.test("a dropped volume stays mounted, and skipInstall leaves containerd its files", async (t) => {
   const { worker, system, runWith, there } = await setUp(t);
-  system.overrides.push((line) => (line.startsWith("blkid") ? { stdout: "TYPE=xfs\nUUID=u\n" } : undefined));
+  system.overrides.push((line) => (line.startsWith("blkid -p") ? { stdout: "TYPE=xfs\nUUID=u\n" } : undefined));
   await runWith({ VolumeMounts: [{ device: "/dev/nvme1n1", filesystem: "xfs", path: "/data" }] });
   worker.write("/data/kept", "data");
   const commands = await runWith({ VolumeMounts: [], containerdConfig: { skipInstall: true } });
