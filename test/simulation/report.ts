@@ -1,17 +1,12 @@
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
 import type { Test } from "tap";
-import { runHistory } from "./history.ts";
 
-const JOURNALS_SHOWN = 2;
+const COMMAND = ["--require=./packages/sandbox/guard/preload.cjs", "--import=tsx", "test/simulation/main.ts"];
 
-/** Runs a range of seeds, or only the one in NODEBOOT_SEED. A failure shows its seed, its steps and nodeup's log. */
-export async function testHistories(t: Test, simulation, first: number, count: number) {
-  const only = process.env.NODEBOOT_SEED;
-  const failures = [];
-  for (const seed of only ? [Number(only)] : Array.from({ length: count }, (_, index) => first + index)) {
-    const { journal, violations } = await runHistory(simulation, seed);
-    if (violations.length === 0) continue;
-    failures.push(`NODEBOOT_SEED=${seed}: ${violations[0].rule}: ${violations[0].detail}`);
-    if (failures.length <= JOURNALS_SHOWN) t.comment([failures.at(-1), ...journal].join("\n"));
-  }
-  t.same(failures, [], "no history breaks a rule");
+/** Runs a range of seeds in a process of their own, because tap's async hooks slow every promise. */
+export async function testHistories(t: Test, first: number, count: number) {
+  const running = promisify(execFile)(process.execPath, [...COMMAND, `${first}`, `${count}`]);
+  const { stdout, stderr } = await running.catch((failure) => failure);
+  t.equal(stdout, `${count} of ${count} histories kept every rule\n`, `seeds from ${first}`, { stderr });
 }
