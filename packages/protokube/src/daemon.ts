@@ -32,7 +32,7 @@ export async function runDaemon(settings: Settings, effects: Effects, runtime: R
   try {
     const cloud = await persist(startup, () => effects.connect(signal));
     const cluster = settings["cluster-id"] ?? (await persist(startup, () => findCluster(cloud, signal)));
-    const keepers = await createKeepers(cluster, cloud, settings, effects, runtime);
+    const keepers = await createKeepers(cluster, cloud, settings, effects, runtime, status.syncedNames());
     const names = keepers.map(({ target }) => target.name);
     status.started(cluster, names);
     const board = new Board(notifier, names);

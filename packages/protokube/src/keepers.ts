@@ -15,6 +15,7 @@ export async function createKeepers(
   settings: Settings,
   { probe, zoneCache }: Effects,
   runtime: Runtime,
+  seenBefore: readonly string[] = [],
 ): Promise<RecordKeeper[]> {
   const { clock, random, log, print } = runtime;
   const follower = new ChangeFollower(cloud.records, runtime);
@@ -41,6 +42,7 @@ export async function createKeepers(
       }
       return [];
     },
+    seenBefore,
     probe,
     clock,
     random,

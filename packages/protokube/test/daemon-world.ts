@@ -78,7 +78,7 @@ export function start(t, values, ...flags) {
       hostsFile: { read: async () => world.hosts },
       statusFile: {
         path: "status.json",
-        async read() {},
+        read: async () => (await Promise.resolve(), JSON.stringify(world.status)),
         write: async (text) => void (world.status = JSON.parse(text)),
       },
     },

@@ -117,3 +117,33 @@ t.test("in no history does the whole daemon change what is not its own", async (
   t.strictSame(faults, []);
   t.ok(writes > 200);
 });
+
+t.test("a restart does not bring back a vanished set before the pause, or while EC2 cannot tell", async (t) => {
+  let world = start(t, [SELF]);
+  await world.run(5);
+  const restart = () => Object.assign(start(t, [], "--cluster-id=k.test"), { sets: {}, status: world.status });
+  for (const instance of [fail("AWS_DENIED"), fail("AWS_THROTTLED")]) {
+    world = restart();
+    world.before.instance = instance;
+    await world.run(600);
+    t.strictSame(world.calls.swap, []);
+  }
+  world = restart();
+  await world.run(15);
+  t.strictSame([world.calls.swap, problemOf(world)], [[], "RECORD_VANISHED"]);
+  await world.run(10);
+  t.strictSame(world.listed(), [SELF]);
+});
+
+t.test("a further name whose alias or public set is deleted with the cluster is not taken", async (t) => {
+  for (const theirs of [{ alias: true }, plain(PUBLIC)]) {
+    const world = start(t, [SELF], "--record=extra");
+    world.sets["extra.k.test"] = theirs;
+    await world.run(29);
+    delete world.sets["extra.k.test"];
+    await world.run(15);
+    world.live = false;
+    await world.run(600);
+    t.strictSame(world.calls.swap, []);
+  }
+});

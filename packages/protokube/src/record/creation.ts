@@ -12,22 +12,28 @@ export interface CreationContext {
   /** The families of the plain sets that show what the cluster uses. */
   readonly clusterFamilies: (zoneId: string, signal: AbortSignal) => Promise<readonly RecordType[]>;
   readonly probeIntervalMs: number;
+  /** The names that an earlier run of the daemon found in order. */
+  readonly seenBefore: readonly string[];
 }
 
 /** Says whether a name that holds nothing may be given a set, and of which family. */
 export class Creation {
   readonly #name: string;
   readonly #context: CreationContext;
-  /** Empty until the name has been seen to hold a set. */
+  #existed: boolean;
+  /** Those of the plain sets that the name last held. */
   #families: readonly RecordType[] = [];
   #missingSince: number | undefined;
 
   constructor(name: string, context: CreationContext) {
     this.#name = name;
     this.#context = context;
+    this.#existed = context.seenBefore.includes(name);
   }
 
+  /** Call this whenever the name holds anything, ours or not. */
   exists(families: readonly RecordType[]): void {
+    this.#existed = true;
     this.#families = families;
     this.#missingSince = undefined;
   }
@@ -35,7 +41,7 @@ export class Creation {
   /** Why the set may not be made now, if it may not. */
   async objection(now: number, signal: AbortSignal): Promise<DaemonError | undefined> {
     const { stillRuns, probeIntervalMs } = this.#context;
-    const vanished = this.#families.length > 0;
+    const vanished = this.#existed;
     if (vanished && now - (this.#missingSince ??= now) < PAUSE_INTERVALS * probeIntervalMs) {
       return this.#missing("pausing, in case the cluster is being deleted");
     }

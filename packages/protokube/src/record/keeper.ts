@@ -101,12 +101,10 @@ export class RecordKeeper {
     const lastRead = this.#lastRead;
     const untouched = { zoneId, readAt: lastRead.at, health: [], sets: [], conflicts: [], censusFailure: undefined };
     const claim = claimOf(this.target, lastRead.holdings, addresses);
+    if (claim.kind !== "create") this.#creation.exists(familiesIn(lastRead.holdings));
     if (claim.kind === "leave") return { ...untouched, leftAlone: claim.why };
     if (claim.kind === "conflict") return { ...untouched, conflicts: [claim.problem] };
-    if (claim.kind === "keep") {
-      this.#creation.exists(familiesIn(lastRead.holdings));
-      return this.#keep(claim.addresses, lastRead, now, signal);
-    }
+    if (claim.kind === "keep") return this.#keep(claim.addresses, lastRead, now, signal);
     const objection = await this.#creation.objection(now, signal);
     if (objection) return { ...untouched, conflicts: [objection] };
     return this.#keep(await this.#creation.addresses(zoneId, signal), lastRead, now, signal);

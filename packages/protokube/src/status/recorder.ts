@@ -44,6 +44,11 @@ export class StatusRecorder {
     this.#view = { records };
   }
 
+  /** The names that have had a good sync, in this run or an earlier one. */
+  syncedNames(): string[] {
+    return this.#view.records.filter(({ syncedAt }) => syncedAt !== undefined).map(({ name }) => name);
+  }
+
   cannotStart(problem: Problem): void {
     this.#view.problem = plain(problem);
     this.#save();
