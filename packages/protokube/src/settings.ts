@@ -9,6 +9,8 @@ export interface Target {
   readonly port: number;
   /** Of the further names, those of the API are `kops`: kOps creates them, and we never do. */
   readonly kind: "controller" | "kops" | "further";
+  /** kOps means it for the instances' public addresses. */
+  readonly external?: boolean;
 }
 
 type GivenName = Omit<Target, "kind">;
@@ -99,6 +101,7 @@ export function targetsOf(cluster: string, { record, zone }: Pick<Settings, "rec
     if (!isDnsName(name)) throw usageError(`${JSON.stringify(name)} is not a valid DNS name`);
     if (zone.name && !isWithin(name, zone.name)) throw usageError(`${name} is outside --zone=${zone.name}`);
     if (name === controllerName(cluster)) return { name, port, kind: "controller" };
-    return { name, port, kind: Object.values(apiNames(cluster)).includes(name) ? "kops" : "further" };
+    if (name === apiNames(cluster).external) return { name, port, kind: "kops", external: true };
+    return { name, port, kind: name === apiNames(cluster).internal ? "kops" : "further" };
   });
 }

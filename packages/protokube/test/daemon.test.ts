@@ -101,11 +101,11 @@ t.test("no failure of a call ends the loop, even one that calls itself final", a
 });
 
 t.test("a stuck name holds up no other, but starves the watchdog", async (t) => {
-  const world = start(t, [SELF], "--record=api:443");
-  world.sets["api.k.test"] = { ttl: 60, values: ["203.0.113.123"] };
+  const world = start(t, [SELF], "--record=api.internal:443");
+  world.sets["api.internal.k.test"] = { ttl: 60, values: ["203.0.113.123"] };
   world.before.read = (name) => name === NAME && new Promise(() => {});
   await world.run(120);
-  t.strictSame(world.listed("api.k.test"), [SELF]);
+  t.strictSame(world.listed("api.internal.k.test"), [SELF]);
   t.equal(world.calls.alive.at(-1), 0);
 });
 

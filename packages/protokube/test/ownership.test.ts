@@ -147,3 +147,13 @@ t.test("a further name whose alias or public set is deleted with the cluster is 
     t.strictSame(world.calls.swap, []);
   }
 });
+
+t.test("api gets a private address only beside other private ones, never in its placeholder's place", async (t) => {
+  const world = start(t, [SELF], "--record=api:443");
+  world.sets["api.k.test"] = plain(PLACEHOLDER);
+  await world.run(600);
+  t.strictSame([world.calls.swap, world.codes, problemOf(world, "api.k.test")], [[], [], undefined]);
+  world.sets["api.k.test"] = plain(PEER);
+  await world.run(35);
+  t.strictSame(world.listed("api.k.test"), [SELF, PEER]);
+});

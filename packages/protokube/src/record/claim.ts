@@ -13,7 +13,7 @@ export type Claim =
   | { readonly kind: "leave"; readonly why: string }
   | { readonly kind: "conflict"; readonly problem: DaemonError };
 
-export function claimOf({ name, kind }: Target, holdings: Holdings, own: readonly OwnAddress[]): Claim {
+export function claimOf({ name, kind, external }: Target, holdings: Holdings, own: readonly OwnAddress[]): Claim {
   const leave = (what: string): Claim => ({ kind: "leave", why: `${name} holds ${what}, so it is left alone` });
   const notOurs = (what: string, hint: string): Claim => {
     if (kind === "kops") return leave(what);
@@ -29,11 +29,14 @@ export function claimOf({ name, kind }: Target, holdings: Holdings, own: readonl
   if (usable.length === 0) {
     return notOurs(`only an ${families.join()} set`, "give this instance an address of that family, and restart");
   }
-  const addresses = usable.filter(
-    ({ type, address }) =>
-      kind === "controller" || !isPrivateAddress(address) || addressesIn(holdings, type).every(isPrivateAddress),
-  );
-  return addresses.length > 0 ? { kind: "keep", addresses } : leave("public addresses");
+  const takesPrivate = (type: RecordType): boolean => {
+    const listed = addressesIn(holdings, type);
+    return kind === "controller" || (listed.length > 0 ? listed.every(isPrivateAddress) : !external);
+  };
+  const addresses = usable.filter(({ type, address }) => !isPrivateAddress(address) || takesPrivate(type));
+  if (addresses.length > 0) return { kind: "keep", addresses };
+  const filled = usable.some(({ type }) => addressesIn(holdings, type).length > 0);
+  return leave(filled ? "public addresses" : "kOps's placeholder for public addresses");
 }
 
 export function familiesIn(holdings: Holdings): RecordType[] {
