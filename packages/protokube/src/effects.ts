@@ -94,7 +94,7 @@ export interface Effects {
   readonly connect: (signal: AbortSignal) => Promise<Cloud>;
   readonly probe: Probe;
   readonly zoneCache: StoredText;
-  readonly statusFile: StoredText;
+  readonly statusFile: StoredText & { remove(): Promise<void> };
   readonly hostsFile: Pick<StoredText, "read">;
   readonly pid: number;
   /** Tells a living process from any other with its pid. Undefined when there is none. */

@@ -27,7 +27,7 @@ export function start(t, values, ...flags) {
     /** How long a probe takes to fail. */
     silenceMs: 0,
     calls: { read: [], swap: [], census: [], alive: [] },
-    before: { read() {}, swap() {}, census() {}, instance() {} },
+    before: { read() {}, swap() {}, census() {}, instance() {}, status() {} },
     codes: [],
     listed: (name = NAME) => world.sets[name]?.values,
     run: (seconds) => clock.advance(seconds * 1000),
@@ -79,7 +79,8 @@ export function start(t, values, ...flags) {
       statusFile: {
         path: "status.json",
         read: async () => (await Promise.resolve(), JSON.stringify(world.status)),
-        write: async (text) => void (world.status = JSON.parse(text)),
+        write: async (text) => (await world.before.status(), void (world.status = JSON.parse(text))),
+        remove: async () => void delete world.status,
       },
     },
     {

@@ -157,3 +157,14 @@ t.test("api gets a private address only beside other private ones, never in its 
   await world.run(35);
   t.strictSame(world.listed("api.k.test"), [SELF, PEER]);
 });
+
+t.test("a full disk leaves no healthy status behind while Route53 fails", async (t) => {
+  const world = start(t, [SELF]);
+  await world.run(29);
+  Object.assign(world.before, { status: fail("ENOSPC"), read: fail("AWS_DENIED") });
+  await world.run(2);
+  t.equal(world.status, undefined);
+  world.before.status = () => {};
+  await world.run(35);
+  t.equal(problemOf(world), "AWS_DENIED");
+});

@@ -13,7 +13,7 @@ export async function showStatus(
   if (!status) {
     throw new DaemonError("STATUS_MISSING", `${statusFile.path} holds no status`, {
       retryable: true,
-      hint: "see whether the daemon has run (`systemctl status protokube-dns`), and check --state-dir",
+      hint: "see whether the daemon has run (`systemctl status protokube-dns`), and check --state-dir and its disk",
     });
   }
   const now = clock.now();
@@ -42,7 +42,7 @@ export async function showStatus(
 function describeRecord(record: RecordStatus, now: number): string {
   const { name, zoneId, values, peers, syncedAt, problem, leftAlone, unchecked } = record;
   const lines = [
-    `zone            ${zoneId ?? "not found yet"}`,
+    `zone            ${zoneId ?? "not read yet"}`,
     leftAlone ? `not kept        ${leftAlone}` : `values          ${values.join(", ") || "none"}`,
     ...(unchecked ? ["not checked since the daemon started"] : []),
     `last good sync  ${syncedAt === undefined ? "never" : `${formatDuration(now - syncedAt)} ago`}`,

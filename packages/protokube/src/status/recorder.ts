@@ -1,5 +1,5 @@
 import { errorMessage, type Problem, redact, type Runtime } from "@nodeboot/daemon";
-import type { Effects, StoredText } from "../effects.ts";
+import type { Effects } from "../effects.ts";
 import type { PassResult } from "../record/keeper.ts";
 import type { Settings } from "../settings.ts";
 import { readStatus, type RecordStatus, type Status } from "./format.ts";
@@ -10,7 +10,7 @@ const SLACK_MS = 90_000;
 
 /** Keeps the file that `protokube status` reads. No fault in it may hold up the record. */
 export class StatusRecorder {
-  readonly #file: StoredText;
+  readonly #file: Effects["statusFile"];
   readonly #runtime: Runtime;
   readonly #writer: Status["writer"];
   readonly #freshForMs: number;
@@ -31,7 +31,7 @@ export class StatusRecorder {
   }
 
   private constructor(
-    file: StoredText,
+    file: Effects["statusFile"],
     settings: Settings,
     runtime: Runtime,
     records: RecordStatus[],
@@ -109,9 +109,11 @@ export class StatusRecorder {
     const text = JSON.stringify({ version: 1, freshUntil, writer: this.#writer, ...this.#view } satisfies Status);
     this.#writing = this.#writing
       .then(() => this.#file.write(text))
-      .catch((error: unknown) => {
+      .catch(async (error: unknown) => {
         const message = `cannot write ${this.#file.path}: ${errorMessage(error)}`;
         this.#runtime.log.warn({ code: "STATUS_UNWRITABLE", message, hint: "only the status command is affected" });
+        // On a full disk, the old file would go on telling of a health that may be past.
+        await this.#file.remove().catch(() => {});
       });
   }
 }
