@@ -7,7 +7,8 @@ const NAME = "kops-controller.internal.k.example.com";
 const DAY_MS = 24 * 3_600_000;
 const { signal } = new AbortController();
 const failure = (code) => new DaemonError(code, code, { retryable: true });
-const zone = (id, name, vpcs?) => ({ id, name, private: vpcs !== undefined, vpcs });
+const holding = (kind) => ({ A: { kind }, AAAA: { kind: "missing" } });
+const zone = (id, name, vpcs?) => ({ id, name, private: vpcs !== undefined, vpcs, read: holding("missing") });
 
 function account(zones) {
   const world = { zones, listings: 0, now: DAY_MS, text: undefined, warnings: [] };
@@ -56,6 +57,16 @@ t.test("of several zones, the one that the role may use is chosen", async (t) =>
     await t.rejects(choose([{ ...other, read: failure("AWS_THROTTLED") }, ours]), { code: "AWS_THROTTLED" });
     const denied = [other, ours].map((each) => ({ ...each, read: failure("AWS_DENIED") }));
     await t.rejects(choose(denied), { code: "AWS_DENIED", message: /none of .*Z2.*Z1/ });
+  }
+});
+
+t.test("another VPC's empty private zone gives way to a farther zone that has the record", async (t) => {
+  const filled = (empty) => ({ ...empty, read: holding("plain") });
+  const [parent, child] = [zone("Z1", "example.com"), (vpcs) => zone("Z2", "k.example.com", vpcs)];
+  t.equal(await choose([filled(parent), child(["vpc-2"])]), "Z1");
+  t.equal(await choose([parent, child(["vpc-2"])]), "Z2", "a Profile may serve it");
+  for (const ours of [filled(child(["vpc-2"])), child(["vpc-1"]), child(undefined), child(failure("AWS_DENIED"))]) {
+    t.equal(await choose([filled(parent), ours]), "Z2");
   }
 });
 

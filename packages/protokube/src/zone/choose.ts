@@ -1,6 +1,6 @@
 import { DaemonError } from "@nodeboot/daemon";
 import type { Cloud, Zone } from "../effects.ts";
-import { isWithin } from "../names.ts";
+import { isWithin, RECORD_TYPES } from "../names.ts";
 
 export type ZoneSource = Pick<Cloud, "zones" | "records" | "vpcId">;
 
@@ -25,18 +25,42 @@ async function permitted(zones: readonly Zone[], attempt: (zone: Zone) => Promis
   throw denial.within(`none of ${zones.map(({ id, name }) => `${name} (${id})`).join(", ")} may be used`);
 }
 
+/**
+ * A role with wide rights may also use a closer private zone that serves only other VPCs.
+ * Where a farther zone already has the name and that one has not, it is not the cluster's.
+ */
+async function withoutOtherVpcs(
+  { zones, records, vpcId }: ZoneSource,
+  closestFirst: readonly Zone[],
+  name: string,
+  signal: AbortSignal,
+): Promise<readonly Zone[]> {
+  if (closestFirst.every((zone) => zone.name === closestFirst[0]?.name)) return closestFirst;
+  for (const zone of closestFirst) {
+    const holdings = await records.read(zone.id, name, signal);
+    if (RECORD_TYPES.some((type) => holdings[type].kind !== "missing")) {
+      return closestFirst.filter((other) => other.name.length <= zone.name.length);
+    }
+    const vpcs = zone.private ? await zones.vpcsOf(zone.id, signal).catch(unlessDenied) : undefined;
+    if (!vpcs || vpcs.includes(await vpcId(signal))) break;
+  }
+  return closestFirst;
+}
+
 /** Lists the account's zones and picks the closest for `name` that the role may use. It never guesses between two. */
 export async function chooseZone(
-  { zones, records, vpcId }: ZoneSource,
+  source: ZoneSource,
   name: string,
   zoneName: string | undefined,
   signal: AbortSignal,
 ): Promise<Zone> {
+  const { zones, records, vpcId } = source;
   const holding = (await zones.list(signal))
     .filter((zone) => isWithin(name, zone.name) && zone.name === (zoneName ?? zone.name))
     .sort((a, b) => b.name.length - a.name.length);
   const readable = await permitted(holding, ({ id }) => records.read(id, name, signal));
-  const usable = await permitted(readable, ({ id }) => records.tryChanging(id, name, signal));
+  const writable = await permitted(readable, ({ id }) => records.tryChanging(id, name, signal));
+  const usable = await withoutOtherVpcs(source, writable, name, signal);
   const candidates = usable.filter((zone) => zone.name === usable[0]?.name);
   const [first] = candidates;
   if (!first) {
