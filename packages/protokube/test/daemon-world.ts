@@ -74,6 +74,7 @@ export function start(t, values, ...flags) {
     {
       connect: async () => cloud,
       probe,
+      pid: 1,
       birthOf: async () => "now",
       hostsFile: { read: async () => world.hosts },
       statusFile: {
