@@ -39,7 +39,7 @@ t.test("every problem is reported at once, by path", async (t) => {
     "Colour is not a known key",
   ]);
   const result = parse(`packages: [--force]
-KubeletConfig: {maxPods: many, shutdownGracePeriod: 30, taints: [a:b:c], featureGates: {X: maybe}, evictionHard: x=1,
+KubeletConfig: {maxPods: many, shutdownGracePeriod: 30, taints: [[a]], featureGates: {X: maybe}, evictionHard: x=1,
   rootDir: "a\\nb", nodeLabels: {a.io/b: [1]}}`);
   t.strictSame(result.problems.map(({ path }) => path).sort(), [
     "KubeletConfig.evictionHard",

@@ -46,6 +46,11 @@ t.test("what this kubelet would exit at is mended or left out, and named", async
       { taints: ["a", "b=c:noexecute", "a=d:NoSchedule", "e:Never", "f/g/h:NoExecute"] },
       { taints: ["a:NoSchedule", "b=c:NoExecute"] },
     ],
+    [
+      34,
+      { taints: ["", "a b:NoSchedule", "a=b=c:NoSchedule", "a:NoSchedule:c", "d=e"] },
+      { taints: ["d=e:NoSchedule"] },
+    ],
   ];
   for (const [minor, given, expected] of cases) {
     const { value, warnings } = kubelet(minor, given);

@@ -8,6 +8,7 @@ import { kubernetesMinor, milliseconds, Review, type Reviewed, splitEntry } from
 
 type KubeletReview = Review<typeof KUBELET_SETTINGS>;
 
+const TAINT = /^[^:=\s]+(=[^:=\s]*)?(:\w*)?$/;
 const EFFECTS = ["NoSchedule", "PreferNoSchedule", "NoExecute"];
 const RESERVABLE = ["cpu", "memory", "ephemeral-storage", "pid"];
 const SIGNAL = /^((memory|allocatableMemory|pid)\.available|(node|image|container)fs\.(available|inodesFree))$/;
@@ -143,6 +144,7 @@ function reviewEviction(review: KubeletReview): void {
 function reviewTaints(review: KubeletReview): void {
   const { taints = [] } = review.value;
   const spelled = taints.map((taint) => {
+    if (!TAINT.test(taint)) return taint;
     const [pair, given] = taint.split(":");
     const effect = EFFECTS.find((known) => known.toLowerCase() === (given || "NoSchedule").toLowerCase());
     return effect ? `${pair}:${effect}` : taint;
@@ -151,6 +153,7 @@ function reviewTaints(review: KubeletReview): void {
   if (mended.length > 0) review.mend("taints", spelled, `mended to have valid effects: ${mended.join(", ")}`);
   const seen = new Set<string>();
   review.sift("taints", (taint) => {
+    if (!TAINT.test(taint)) return "it must be a taint such as key=value:NoSchedule";
     const [pair = "", effect = ""] = taint.split(":");
     const [key, value] = splitEntry(pair);
     if (!EFFECTS.includes(effect)) return `its effect must be one of ${EFFECTS.join(", ")}`;

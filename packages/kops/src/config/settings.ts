@@ -82,7 +82,7 @@ export function settingsSchema<Table extends SettingTable>(table: Table): z.ZodM
     thresholds: textThat((text) => isPairList(text, "<"), "a list such as memory.available<100Mi,nodefs.available<10%"),
     pairs: textThat((text) => isPairList(text, "="), "a list of name=value, joined by commas"),
     gates: mapOf(matching(/^([01tf]|true|false)$/i, "true or false")),
-    taints: z.array(matching(/^[^:=\s]+((=[^:=\s]*)?:\w*)?$/, "a taint such as key=value:NoSchedule")),
+    taints: z.array(matching(/^.*$/, "a taint such as key=value:NoSchedule")),
   };
   const shape = Object.fromEntries(Object.entries(table).map(([field, { type }]) => [field, types[type]]));
   return struct(shape) as z.ZodMiniType<Settings<Table>>;
