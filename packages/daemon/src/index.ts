@@ -10,6 +10,7 @@ export * from "./errors.ts";
 export * from "./flags.ts";
 export * from "./json.ts";
 export * from "./log.ts";
+export * from "./network-settings.ts";
 export * from "./notify.ts";
 export * from "./program.ts";
 export * from "./proxy.ts";

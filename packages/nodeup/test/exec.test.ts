@@ -1,8 +1,9 @@
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { TimeoutError } from "@nodeboot/daemon";
 import { FakeClock, RecordingLog, until } from "@nodeboot/sandbox";
 import t from "tap";
 import { createExec } from "../src/host/exec.ts";
+import { Root } from "../src/host/root.ts";
 
 const clock = new FakeClock();
 const exec = createExec({ NOTIFY_SOCKET: "/run/notify" }, clock, new RecordingLog());
@@ -34,4 +35,25 @@ t.test("a stop lets a transaction end", async (t) => {
   const result = exec(["sh", "-c", "sleep 0.1; echo done"], { signal: abort.signal, finishOnStop: true });
   abort.abort(new Error("stopped"));
   t.match(await result, { status: 0, stdout: "done\n" });
+});
+
+t.test("package managers get the proxy that /etc/environment names now, and nothing else of it", async (t) => {
+  const script = '#!/bin/sh\necho "$https_proxy,$OTHER,$NOTIFY_SOCKET"';
+  const PATH = t.testdir({
+    "apt-get": script,
+    dnf: script,
+    ctr: script,
+    etc: { environment: "https_proxy=http://old" },
+  });
+  const env = { PATH, https_proxy: "http://old", NOTIFY_SOCKET: "/run/notify" };
+  const edit = (text) => writeFileSync(`${PATH}/etc/environment`, text);
+  const run = createExec(env, clock, new RecordingLog(), new Root(PATH));
+  t.equal((await run(["sh", "-c", `chmod +x ${PATH}/*`], new AbortController())).status, 0);
+  t.equal((await run(["dnf"], new AbortController())).stdout, "http://old,,\n");
+  for (const program of ["apt-get", "dnf", "ctr"]) {
+    edit("https_proxy=http://new\nOTHER=x");
+    t.equal((await run([program], new AbortController())).stdout, "http://new,,\n");
+    edit("");
+    t.equal((await run([program], new AbortController())).stdout, ",,\n");
+  }
 });

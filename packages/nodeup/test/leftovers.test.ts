@@ -172,3 +172,25 @@ t.test("the agent watches every member of an archive", async (t) => {
   worker.write("/usr/bin/ctr", "replaced");
   t.match(await findDrift(boot, again), [/install \/usr\/bin\/ctr/]);
 });
+
+t.test("a dropped hook that systemd will not turn off is reported, and the run carries on", async (t) => {
+  const { system, log, runWith, there } = await setUp(t);
+  await runWith({ Hooks: hooks });
+  system.overrides.push((line) => (/(disable|stop) .* old/.test(line) ? { status: 4, stderr: "Refused." } : undefined));
+  await runWith({ FileAssets: assets("/etc/new") });
+  t.same(there(HOOK, "/etc/new"), ["/etc/new"]);
+  t.match(JSON.stringify(log), "HOOK_FAILED");
+});
+
+t.test("a file that cannot be placed is refused before anything changes", async (t) => {
+  const { worker, system, runWith, there } = await setUp(t);
+  await runWith({ Hooks: hooks, FileAssets: assets("/etc/old") });
+  worker.write("/etc/folder/file", "the image's");
+  for (const path of ["/etc/folder", "/etc/folder/file/a/b"]) {
+    await t.rejects(runWith({ FileAssets: assets("/etc/new", path) }), { code: "PATH_OCCUPIED" });
+    t.same(there(HOOK, "/etc/old", "/etc/new"), [HOOK, "/etc/old"]);
+    t.same(system.takeChanges(), []);
+  }
+  await runWith({ FileAssets: assets("/etc/old/inside") });
+  t.equal(worker.read("/etc/old/inside"), "ours\n", "a file that is dropped is no obstacle");
+});

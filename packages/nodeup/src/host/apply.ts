@@ -22,6 +22,7 @@ import { applyPrefix } from "./handlers/prefix.ts";
 import { applyRemoval } from "./handlers/removal.ts";
 import { applyUnit } from "./handlers/units.ts";
 import { applyVolume } from "./handlers/volume.ts";
+import { refuseObstacles } from "./obstacles.ts";
 import type { Root } from "./root.ts";
 import { Systemd } from "./systemd.ts";
 
@@ -135,6 +136,7 @@ export async function jobsFor(tasks: readonly Task[], host: Host): Promise<Job<O
     return outcome;
   };
 
+  await refuseObstacles(tasks, root);
   const graph = await graphOf(tasks, root);
   return graph.map(({ task, ...node }) => ({ ...node, run: (attempt: Attempt) => run(task, attempt) }));
 }

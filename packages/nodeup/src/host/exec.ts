@@ -1,6 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { type Clock, DaemonError, errorMessage, type Log, MiB, TimeoutError } from "@nodeboot/daemon";
+import { type Clock, DaemonError, errorMessage, type Log, MiB, NetworkSettings, TimeoutError } from "@nodeboot/daemon";
+import { Root } from "./root.ts";
 
 export interface ExecOptions {
   readonly signal: AbortSignal;
@@ -24,6 +25,7 @@ export type Exec = (argv: Argv, options: ExecOptions) => Promise<ExecResult>;
 const KILL_AFTER_MS = 5000;
 const OUTPUT_KEPT = 4 * MiB;
 const LINES_QUOTED = 6;
+const DOWNLOADERS = new Set(["apt-get", "dnf", "ctr"]);
 const SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /** A child must not be able to speak to systemd in our name. */
@@ -31,15 +33,17 @@ export function childEnvironment(env: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
   return { ...env, NOTIFY_SOCKET: undefined, WATCHDOG_USEC: undefined, WATCHDOG_PID: undefined };
 }
 
-export function createExec(env: NodeJS.ProcessEnv, clock: Clock, log: Log): Exec {
+export function createExec(env: NodeJS.ProcessEnv, clock: Clock, log: Log, root: Root = new Root("/")): Exec {
+  const settings = new NetworkSettings(env, () => root.readText("/etc/environment"));
   // The C locale, because we read what these programs print.
-  const base = { ...childEnvironment(env), LC_ALL: "C", PATH: [env.PATH, SYSTEM_PATH].filter(Boolean).join(":") };
+  const fixed = { LC_ALL: "C", PATH: [env.PATH, SYSTEM_PATH].filter(Boolean).join(":") };
   return async ([program, ...args], { signal, env: extra, finishOnStop }) => {
+    const current = DOWNLOADERS.has(program) ? (await settings.current()).env : env;
     signal.throwIfAborted();
     log.debug(`running ${program} ${args.join(" ")}`);
     // A group of its own, so that an abort reaches its children too.
     const child = spawn(program, args, {
-      env: { ...base, ...extra },
+      env: { ...childEnvironment(current), ...fixed, ...extra },
       detached: true,
       stdio: ["ignore", "pipe", "pipe"],
     });

@@ -26,7 +26,7 @@ export function withRemovals(tasks: readonly Task[], leftovers: readonly Leftove
   const retired = new Set(leftovers.flatMap(({ retires }) => retires ?? []));
   const stops = [...retired].map((name): Task => {
     const running = NEVER_STOPPED.test(name) ? undefined : false;
-    return { id: `Retire/${name}`, kind: "unit", name, enabled: false, running, after: first };
+    return { id: `Retire/${name}`, kind: "unit", name, enabled: false, running, optional: true, after: first };
   });
   const removals = leftovers.map(
     ({ path, hashes, belongsToSystem }) =>

@@ -94,7 +94,7 @@ async function makeDirectory(located: string, mode: number, shown: string): Prom
   }
 }
 
-function inTheWay(path: string, wanted: string): DaemonError {
+export function inTheWay(path: string, wanted: string): DaemonError {
   return new DaemonError("PATH_OCCUPIED", `${path} must be a ${wanted}, but something else is in its way`, {
     retryable: false,
     hint: "remove it from the image, or change the fileAsset's path",
