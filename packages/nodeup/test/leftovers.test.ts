@@ -116,6 +116,7 @@ t.test("a dropped volume stays mounted, and skipInstall leaves containerd its fi
   t.notMatch(commands.join("\n"), /mount|containerd/);
   const kept = ["/data/kept", "/usr/lib/systemd/system/containerd.service", "/etc/containerd/config.toml"];
   t.same(there(...kept, "/etc/systemd/system/kubelet.service.d/50-nodeup-volumes.conf"), kept);
+  t.notOk(worker.exists("/etc/systemd/system/data.mount.d/50-nodeup-uuid.conf"), "its pin goes");
 });
 
 t.test("a fileAsset over an archive's member settles, and the member comes back", async (t) => {

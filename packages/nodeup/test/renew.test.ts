@@ -173,3 +173,12 @@ t.test("the hook of one move is not answered for the next", async (t) => {
   t.same([await passes.completeHook(transition, signal), sandbox.aws.autoScaling.completed], [false, []]);
   t.ok(await passes.completeHook({ ...transition, targetState: "InService" }, signal));
 });
+
+t.test("nor until its packages are installed", async (t) => {
+  const { worker, system, passes } = await setUp(t, {}, { "task-timeout": 1500 });
+  worker.configure((config) => Object.assign(config, { packages: ["misspelt"], FileAssets: [{ name: "f" }] }));
+  system.overrides.push((line) => (line.startsWith("apt-get install") ? { status: 100 } : undefined));
+  const before = snapshot(worker);
+  await t.rejects(passes.converge(ONCE, signal), { code: "TASK_DEADLINE" });
+  t.same(snapshot(worker), before);
+});

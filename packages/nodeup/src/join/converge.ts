@@ -3,7 +3,7 @@ import type { AssetCache } from "../assets/cache.ts";
 import { alterations } from "../assets/receipts.ts";
 import { type Attempt, type Job, runJobs } from "../executor/executor.ts";
 import { checkGraph } from "../executor/graph.ts";
-import { graphOf } from "../host/apply.ts";
+import { graphOf, jobsFor } from "../host/apply.ts";
 import { compare } from "../host/handlers/assets.ts";
 import { firstExpiry } from "../pki/expiries.ts";
 import { KUBELET_KUBECONFIG } from "../pki/kubeconfig.ts";
@@ -39,7 +39,7 @@ export async function converge(boot: WorkerBoot, cache: AssetCache, run: Run): P
     // The hash does not cover the secrets.
     if (config !== saved.config) planned = await prepared.planFor({ ...planned.state, config });
   }
-  if (planned && (await gatherFirst(planned, cache, run))) return configure(planned, prepared, cache, run);
+  if (planned && (await gatherFirst(planned, prepared, cache, run))) return configure(planned, prepared, cache, run);
 
   // The node is Ready, so the controller gives it nothing. What an earlier run began must still be finished.
   const kept = saved && (await prepared.planFor(saved));
@@ -59,7 +59,12 @@ export async function converge(boot: WorkerBoot, cache: AssetCache, run: Run): P
  * On a machine that has joined before, fetches all that could be refused before anything is changed. False when the
  * controller refuses because the node is Ready. A first join has nothing to lose, and overlaps the two.
  */
-async function gatherFirst({ plan, certificates, state }: Planned, cache: AssetCache, run: Run): Promise<boolean> {
+async function gatherFirst(
+  { plan, certificates, state }: Planned,
+  { aws }: Prepared,
+  cache: AssetCache,
+  run: Run,
+): Promise<boolean> {
   const { root } = run.world;
   if (certificates.valid || !(await root.exists(KUBELET_KUBECONFIG))) return true;
   checkGraph(await graphOf(plan.tasks, root));
@@ -75,9 +80,16 @@ async function gatherFirst({ plan, certificates, state }: Planned, cache: AssetC
       (await isInPlace(task, signal)) || cache.fetch(task.source, signal);
     return [{ id: `Fetch/${task.id}`, after: [], run: fetch }];
   });
+  // A package adds to the machine, and changes nothing that the old config needs. One from a new source must wait for it.
+  const packages = plan.tasks.filter(({ kind, after }) => isNewConfig && kind === "packages" && after.length === 0);
+  const installs = await jobsFor(packages, { ...run.world, aws, cache, certificates });
   let issued = false;
   const request = async (attempt: Attempt): Promise<unknown> => (issued = await certificates.request(attempt));
-  const jobs = [{ id: "Fetch/Certificates", loggedAs: BOOTSTRAP_TASK, after: [], run: request }, ...downloads];
+  const jobs = [
+    { id: "Fetch/Certificates", loggedAs: BOOTSTRAP_TASK, after: [], run: request },
+    ...downloads,
+    ...installs,
+  ];
   await runJobs(jobs, run.executor, run.signal);
   return issued;
 }

@@ -1,7 +1,8 @@
 import { lstat, rm, rmdir } from "node:fs/promises";
-import { dirname } from "node:path";
+import { basename, dirname } from "node:path";
 import { discardStaged, errorCode, syncDirectory, unlessMissing } from "@nodeboot/daemon";
 import type { RemovalTask } from "../../plan/task.ts";
+import { pinPath } from "../../plan/volume-pin.ts";
 import { contentId, copyEntry, originalOf } from "../../state/originals.ts";
 import type { Root } from "../root.ts";
 import type { FileContext, Outcome } from "./handler.ts";
@@ -52,6 +53,8 @@ export async function applyRemoval(task: RemovalTask, context: FileContext): Pro
     else await rm(located).then(() => syncDirectory(dirname(located)));
     log.info(step.summary);
   }
+  // A pin without its unit does nothing, until the volume is given another path and seems to have two.
+  if (task.path.endsWith(".mount")) await rm(await root.locateEntry(pinPath(basename(task.path))), { force: true });
   if (MADE_FOR_ITS_FILE.test(dirname(located))) await removeIfEmpty(dirname(located));
   return step ? "changed" : "unchanged";
 }
