@@ -47,12 +47,12 @@ export function workerConfig(overrides = {}) {
   return parsed.value;
 }
 
-export function planInput(config = {}, facts = {}) {
+export function planInput(config = {}, facts = {}, { addresses = [], secrets = {} } = {}) {
   const distribution = { id: "debian", version: "13" };
   return {
-    boot: BOOT,
+    boot: { ...BOOT, APIServerIPs: addresses },
     config: workerConfig(config),
-    secrets: {},
+    secrets,
     facts: { arch: "amd64", distribution, identity: IDENTITY, nodeName: "i-0abc", usesResolved: false, ...facts },
   };
 }
