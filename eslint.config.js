@@ -4,6 +4,24 @@ import ts from "typescript-eslint";
 
 const PROGRAMS = ["@nodeboot/nodeup", "@nodeboot/protokube", "@nodeboot/preflight"];
 
+/** nodeup's folders. Each may import only those after it. */
+const LAYERS = "commands agent run status sources apply state plan facts pki system downloads executor".split(" ");
+
+const importsOnlyDownward = LAYERS.map((folder, depth) => {
+  // Only a command sees the flags.
+  const above = [
+    ...LAYERS.slice(0, depth).map((name) => `${name}\\W`),
+    "main\\.ts",
+    ...(depth > 0 ? ["options\\.ts"] : []),
+  ];
+  const source = `Literal.source[value=/^(\\.\\.\\W)+(${above.join("|")})/]`;
+  const message = `${folder}/ may import only the folders below it; see docs/architecture.md`;
+  return {
+    files: [`packages/nodeup/src/${folder}/**/*.ts`],
+    rules: { "no-restricted-syntax": ["error", { selector: source, message }] },
+  };
+});
+
 export default defineConfig(
   { ignores: ["dist", "lib", ".tap", ".cache"] },
   js.configs.recommended,
@@ -23,6 +41,7 @@ export default defineConfig(
     ignores: ["packages/sandbox/**"],
     rules: { "no-restricted-imports": ["error", "@nodeboot/sandbox", ...PROGRAMS] },
   },
+  importsOnlyDownward,
   {
     files: ["**/*.cjs"],
     languageOptions: { globals: { process: "readonly" } },

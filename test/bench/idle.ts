@@ -38,7 +38,7 @@ async function startAgent(sandbox, { warm = false, hurried = false }) {
     throw new Error("the join did not use the SDK");
   const skipped = `${worker.directory}/skipped-ms`;
   const driftPasses = () => (existsSync(skipped) ? Number(readFileSync(skipped, "utf8")) / DRIFT_PASS_MS : 0);
-  return { run, passes: warm ? () => worker.imds.callsTo(/lifecycle/).length : driftPasses };
+  return { run, operations: warm ? () => worker.imds.callsTo(/lifecycle/).length : driftPasses };
 }
 
 async function startProtokube(sandbox, { hurried = false }) {
@@ -72,7 +72,7 @@ async function idle({ name, limitMib, start }, sandbox) {
 }
 
 async function flat({ name, start }, sandbox) {
-  const { run, passes } = await start(sandbox, { hurried: true });
+  const { run, operations } = await start(sandbox, { hurried: true });
   const [early, late] = [[], []];
   for (let done = 0; done < PASSES; done = passes()) {
     if (run.result) throw new Error(`${name} ended:\n${run.stderr}`);

@@ -12,7 +12,7 @@ const PARTS = {
   lag: benchLag,
   memory: benchPeakMemory,
   idle: benchIdle,
-  passes: benchPasses,
+  operations: benchPasses,
   scale: benchScale,
   fleet: benchFleet,
 };

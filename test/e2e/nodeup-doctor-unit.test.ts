@@ -1,13 +1,10 @@
 import { Imds, readIdentity } from "@nodeboot/aws";
-import { systemClock } from "@nodeboot/daemon";
-import { RecordingLog } from "@nodeboot/sandbox";
+import { Checkup, systemClock } from "@nodeboot/daemon";
 import t from "tap";
-import { Chain } from "../../packages/nodeup/src/doctor/chain.ts";
-import type { NodeExamination } from "../../packages/nodeup/src/doctor/examination.ts";
-import { checkKubelet } from "../../packages/nodeup/src/doctor/kubelet.ts";
-import type { Exec } from "../../packages/nodeup/src/host/exec.ts";
-import { Root } from "../../packages/nodeup/src/host/root.ts";
-import { readBootConfig } from "../../packages/nodeup/src/join/config-files.ts";
+import type { NodeExamination } from "../../packages/nodeup/src/commands/doctor/index.ts";
+import { checkKubelet } from "../../packages/nodeup/src/commands/doctor/kubelet.ts";
+import type { Exec } from "../../packages/nodeup/src/system/exec.ts";
+import { Root } from "../../packages/nodeup/src/system/root.ts";
 import { startCluster } from "../support/sandbox.ts";
 
 // Under --root the program runs no commands, so this link is called directly.
@@ -20,15 +17,15 @@ t.test("a kubelet that keeps crashing is shown with its last journal lines", asy
     const exec: Exec = ([program]) =>
       Promise.resolve({ status: 0, stderr: "", stdout: program === "systemctl" ? state : "unknown flag: --old\n" });
     const exam = {
-      chain: new Chain(),
-      options: { "task-timeout": 5000 },
-      world: { root: new Root(worker.root), exec, imds, clock: systemClock },
-      boot: await readBootConfig(worker.conf, new RecordingLog()),
+      checkup: new Checkup(signal),
+      patienceMs: 5000,
+      services: { root: new Root(worker.root), exec, imds, clock: systemClock },
+      caBundle: worker.read("/srv/kubernetes/ca.crt"),
       identity: await readIdentity(imds, signal),
       signal,
     } as NodeExamination;
     await checkKubelet(undefined, false, exam);
-    return exam.chain.conclude(signal).findings.find(({ link }) => link === "kubelet");
+    return exam.checkup.findings.find(({ link }) => link === "kubelet");
   };
   t.match(await examine("LoadState=loaded\nActiveState=activating\nSubState=auto-restart\n"), {
     result: "failed",

@@ -1,4 +1,4 @@
-import { createAwsApi } from "@nodeboot/aws";
+import { route53Api } from "@nodeboot/aws";
 import { FakeClock } from "@nodeboot/sandbox";
 import t from "tap";
 
@@ -27,7 +27,7 @@ for (const [region, host, signedFor] of PARTITIONS) {
       },
     };
     const credentials = { get: async () => ({ accessKeyId: "test", secretAccessKey: "test" }) };
-    const { route53 } = createAwsApi({ region, credentials, egress, clock: new FakeClock() });
+    const route53 = route53Api({ region, credentials, egress, clock: new FakeClock() });
     await t.rejects(route53("ListHostedZones", {}, new AbortController().signal));
     t.strictSame(requests, [[`https://${host}`, signedFor]]);
   });

@@ -3,8 +3,8 @@ import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, truncateSync, writeFileSync } from "node:fs";
 import { systemClock } from "@nodeboot/daemon";
 import t from "tap";
-import { createExec } from "../../packages/nodeup/src/host/exec.ts";
-import { applyVolume } from "../../packages/nodeup/src/host/handlers/volume.ts";
+import { createExec } from "../../packages/nodeup/src/system/exec.ts";
+import { applyVolume } from "../../packages/nodeup/src/apply/handlers/volume.ts";
 import { handlerContext } from "../support/handler-context.ts";
 
 /** Real blkid, wipefs and mkfs on a loop device of our own. systemctl stays a stand-in, so nothing is mounted. */

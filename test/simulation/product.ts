@@ -12,7 +12,8 @@ const STAND_INS = {
     require("simulation").parseFlags = real.parseFlags;
     require("simulation").classify = real.classify;`,
   "@nodeboot/aws": `
-    export const createAwsApi = () => require("simulation").aws(real.AwsError);`,
+    export const ec2Api = () => require("simulation").aws(real.AwsError).ec2;
+    export const autoScalingApi = () => require("simulation").aws(real.AwsError).autoScaling;`,
   // Pure, and the same few texts come round in every history.
   "@nodeboot/kops": `
     export const parseBootConfig = require("simulation").remembered(real.parseBootConfig);

@@ -1,4 +1,4 @@
-import type { Exec, ExecResult } from "../../packages/nodeup/src/host/exec.ts";
+import type { Exec, ExecResult } from "../../packages/nodeup/src/system/exec.ts";
 
 type Answer = Partial<ExecResult> | undefined;
 

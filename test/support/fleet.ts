@@ -1,10 +1,10 @@
 import { DaemonError, sleep } from "@nodeboot/daemon";
 import { FakeClock, seededRandom } from "@nodeboot/sandbox";
-import { ask, type ControllerLink } from "../../packages/nodeup/src/controller/exchange.ts";
-import { Pace } from "../../packages/nodeup/src/controller/pace.ts";
+import { ask, type ControllerLink } from "../../packages/nodeup/src/sources/controller/exchange.ts";
+import { Pace } from "../../packages/nodeup/src/sources/controller/pace.ts";
 import { runJob } from "../../packages/nodeup/src/executor/executor.ts";
 import { pollDelay } from "../../packages/nodeup/src/executor/retry-policy.ts";
-import { UNOBSERVED } from "../../packages/nodeup/src/status/progress.ts";
+import { unobserved } from "../../packages/nodeup/src/executor/executor.ts";
 import { FleetController, type Overload } from "./fleet-controller.ts";
 import { KOPS } from "./kops-schedule.ts";
 
@@ -53,7 +53,7 @@ async function ourNode({ clock, random, controller, missing }) {
       return { post, isOpen: () => true, close() {} };
     },
   };
-  const executor = { clock, random, log: SILENT, observer: UNOBSERVED, timeoutMs: TASK_TIMEOUT_MS };
+  const executor = unobserved({ clock, random, log: SILENT }, TASK_TIMEOUT_MS);
   const { signal } = new AbortController();
   for (const body of ["config", "certificates"]) {
     const run = (attempt) => ask(link, { body, accept: () => true }, { ...attempt, report() {} });

@@ -1,7 +1,7 @@
 import { RecordingLog } from "@nodeboot/sandbox";
 import type { Test } from "tap";
-import { Root } from "../../packages/nodeup/src/host/root.ts";
-import { Systemd } from "../../packages/nodeup/src/host/systemd.ts";
+import { Root } from "../../packages/nodeup/src/system/root.ts";
+import { Systemd } from "../../packages/nodeup/src/system/systemd.ts";
 import { FakeSystem } from "./fake-system.ts";
 
 /** What one task handler needs, on an empty root and a FakeSystem. */

@@ -30,16 +30,14 @@ export type Service<Sdk> = <Action extends ActionOf<Sdk>>(
   signal: AbortSignal,
 ) => Promise<OutputOf<CommandOf<Sdk, Action>>>;
 
-export interface AwsApi {
-  readonly route53: Service<typeof Route53>;
-  readonly ec2: Service<typeof Ec2>;
-  readonly autoScaling: Service<typeof AutoScaling>;
-  /** Signs as the instance even where the environment holds keys, as a token for kops-controller does. */
-  readonly sts: Service<typeof Sts>;
-}
+export type Route53Api = Service<typeof Route53>;
+export type Ec2Api = Service<typeof Ec2>;
+export type AutoScalingApi = Service<typeof AutoScaling>;
+export type StsApi = Service<typeof Sts>;
 
 export interface AwsSettings {
-  readonly region: string;
+  /** A function is asked at the first call. */
+  readonly region: string | ((signal: AbortSignal) => Promise<string>);
   readonly credentials: InstanceCredentials;
   readonly egress: Egress;
   readonly clock: Clock;
@@ -48,16 +46,25 @@ export interface AwsSettings {
 /** The SDK's partition data has this field, but its declaration omits it. */
 type Partition = ReturnType<typeof partition> & { readonly implicitGlobalRegion?: string };
 
-/** The build bundles each file of sdk/ apart, so a client costs nothing until its first call. */
-export function createAwsApi(settings: AwsSettings): AwsApi {
+// The build bundles each file of sdk/ apart, so a client costs nothing until its first call.
+
+export function route53Api(settings: AwsSettings & { readonly region: string }): Route53Api {
   // Route53 takes signatures for one region of each partition. The SDK forgets that once an endpoint is set.
   const { implicitGlobalRegion: region = settings.region } = partition(settings.region) as Partition;
-  return {
-    route53: service("route53", { ...settings, region }, () => import("./sdk/route53.ts"), "Route53Client"),
-    ec2: service("ec2", settings, () => import("./sdk/ec2.ts"), "EC2Client"),
-    autoScaling: service("autoscaling", settings, () => import("./sdk/auto-scaling.ts"), "AutoScalingClient"),
-    sts: service("sts", { ...settings, instanceOnly: true }, () => import("./sdk/sts.ts"), "STSClient"),
-  };
+  return service("route53", { ...settings, region }, () => import("./sdk/route53.ts"), "Route53Client");
+}
+
+export function ec2Api(settings: AwsSettings): Ec2Api {
+  return service("ec2", settings, () => import("./sdk/ec2.ts"), "EC2Client");
+}
+
+export function autoScalingApi(settings: AwsSettings): AutoScalingApi {
+  return service("autoscaling", settings, () => import("./sdk/auto-scaling.ts"), "AutoScalingClient");
+}
+
+/** Signs as the instance even where the environment holds keys, as a token for kops-controller does. */
+export function stsApi(settings: AwsSettings): StsApi {
+  return service("sts", { ...settings, instanceOnly: true }, () => import("./sdk/sts.ts"), "STSClient");
 }
 
 interface SdkClient {
@@ -71,7 +78,7 @@ function service<Sdk>(
   load: () => Promise<Sdk>,
   clientClass: keyof Sdk,
 ): Service<Sdk> {
-  const { region, credentials, egress, clock } = settings;
+  const { credentials, egress, clock } = settings;
   let client: SdkClient | undefined;
   let endpoint: string | undefined;
 
@@ -79,6 +86,7 @@ function service<Sdk>(
     // The SDK's advice on Node versions is for whoever builds this program, not for the journal.
     process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
     const [sdk, { createCredentialChain, fromEnv }] = await Promise.all([load(), import("./sdk/credentials.ts")]);
+    const region = typeof settings.region === "string" ? settings.region : await settings.region(parent);
     const construct = (className: PropertyKey, argument: unknown): unknown =>
       new (sdk[className as keyof Sdk] as new (argument: unknown) => unknown)(argument);
     const sender = (client ??= construct(clientClass, {

@@ -10,3 +10,15 @@ export function jitter(ms: number, random: Random): number {
 export function backoff(failures: number, firstMs: number, capMs: number, random: Random): number {
   return jitter(Math.min(capMs, firstMs * 2 ** (failures - 1)), random);
 }
+
+/** Retry-After is a number of seconds or a date, which is by the sender's clock. */
+export function retryAfterMs({
+  retryAfter = "",
+  date = "",
+}: {
+  retryAfter?: string;
+  date?: string;
+}): number | undefined {
+  const ms = /^\d+$/.test(retryAfter) ? Number(retryAfter) * 1000 : Date.parse(retryAfter) - Date.parse(date);
+  return ms > 0 ? ms : undefined;
+}

@@ -1,4 +1,4 @@
-import { classify } from "./errors.ts";
+import { classify, DaemonError } from "./errors.ts";
 import { redact } from "./redact.ts";
 
 export interface Finding {
@@ -10,25 +10,49 @@ export interface Finding {
   readonly fix?: string | undefined;
 }
 
+/** One failure with the words of all, and the code and fix of the first. */
+export function combine(errors: readonly DaemonError[]): DaemonError {
+  const first = classify(errors[0]);
+  return new DaemonError(first.code, [...new Set(errors.map(({ message }) => message))].join("; "), first);
+}
+
+export async function tryEach<Item, Value>(
+  items: readonly Item[],
+  probe: (item: Item) => Value | Promise<Value>,
+): Promise<{ values: Value[]; errors: DaemonError[] }> {
+  const results = await Promise.allSettled(items.map(async (item) => probe(item)));
+  return {
+    values: results.flatMap((result) => (result.status === "fulfilled" ? [result.value] : [])),
+    errors: results.flatMap((result) => (result.status === "rejected" ? [classify(result.reason)] : [])),
+  };
+}
+
 /** The findings of a `doctor` command, in the order of the chain. */
 export class Checkup {
   readonly findings: Finding[] = [];
   readonly #signal: AbortSignal;
+  readonly #expected: string[] = [];
 
   constructor(signal: AbortSignal) {
     this.#signal = signal;
+  }
+
+  /** Keeps places for links whose evidence arrives out of order. A later finding on one replaces an earlier one. */
+  expect(...links: string[]): void {
+    this.skip("an earlier link keeps it from being tried", ...links);
+    this.#expected.push(...links);
   }
 
   /** Tries one link. Returns what `probe` gave, or undefined after recording why it threw. */
   async check<T>(
     link: string,
     probe: () => Promise<T>,
-    evidence: (value: T) => string,
+    evidence?: (value: T) => string,
     onFailure: "failed" | "warning" = "failed",
   ): Promise<T | undefined> {
     try {
       const value = await probe();
-      this.pass(link, evidence(value));
+      if (evidence) this.pass(link, evidence(value));
       return value;
     } catch (error) {
       this.fail(link, error, onFailure);
@@ -37,17 +61,38 @@ export class Checkup {
   }
 
   pass(link: string, evidence: string): void {
-    this.findings.push({ link, result: "ok", evidence: redact(evidence) });
+    this.#record({ link, result: "ok", evidence });
   }
 
-  fail(link: string, error: unknown, result: "failed" | "warning"): void {
+  fail(link: string, error: unknown, result: "failed" | "warning" = "failed"): void {
     this.#signal.throwIfAborted();
     const { code, message, hint } = classify(error);
-    this.findings.push({ link, result, evidence: redact(message.trim()), code, fix: hint });
+    this.#record({ link, result, evidence: message.trim(), code, fix: hint });
   }
 
   skip(reason: string, ...links: string[]): void {
-    for (const link of links) this.findings.push({ link, result: "skipped", evidence: reason });
+    for (const link of links) this.#record({ link, result: "skipped", evidence: reason });
+  }
+
+  /** For a link that holds while any one of several ways works. */
+  anyOf(link: string, working: readonly string[], errors: readonly DaemonError[]): void {
+    const evidence = working.join("; ");
+    if (errors.length === 0) this.pass(link, evidence);
+    else if (working.length > 0) this.fail(link, combine(errors).within(`${evidence}; but`), "warning");
+    else this.fail(link, combine(errors));
+  }
+
+  /** Turns failures of these expected links into warnings. */
+  excuse(links: readonly string[], reason: string): void {
+    for (const found of this.findings.filter(({ link, result }) => result === "failed" && links.includes(link)))
+      this.#record({ ...found, result: "warning", evidence: `${reason}: ${found.evidence}` });
+  }
+
+  #record(finding: Finding): void {
+    const place = this.#expected.includes(finding.link)
+      ? this.findings.findIndex(({ link }) => link === finding.link)
+      : this.findings.length;
+    this.findings[place] = { ...finding, evidence: redact(finding.evidence) };
   }
 
   get firstBroken(): Finding | undefined {

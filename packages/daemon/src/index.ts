@@ -8,6 +8,7 @@ export * from "./egress.ts";
 export * from "./engine.ts";
 export * from "./errors.ts";
 export * from "./flags.ts";
+export * from "./hosts-file.ts";
 export * from "./json.ts";
 export * from "./log.ts";
 export * from "./network-settings.ts";

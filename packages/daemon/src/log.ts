@@ -103,3 +103,5 @@ export function createLog({ stream, clock, verbosity, journal }: LogOptions): Lo
   };
   return log;
 }
+
+export const SILENT_LOG: Log = { debug() {}, info() {}, warn() {}, error() {} };

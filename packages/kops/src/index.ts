@@ -5,7 +5,7 @@ export { additionPath, type ContainerdConfig, type CustomBuild } from "./config/
 export { criPath } from "./config/containerd-keys.ts";
 export * from "./config/containerd-review.ts";
 export { RETIRED_GATES } from "./config/feature-gates.ts";
-export type { FileAsset, Hook, SideloadedImage, VolumeMount } from "./config/extras-config.ts";
+export type { FileAsset, Hook, SideloadedImage, VolumeMount } from "./config/hooks-files-volumes-config.ts";
 export * from "./config/kube-proxy-review.ts";
 export * from "./config/kubelet-review.ts";
 export * from "./config/kube-proxy-settings.ts";
@@ -17,7 +17,7 @@ export { kubernetesMinor, type Reviewed } from "./config/review.ts";
 export { isOn, isSet } from "./config/settings.ts";
 export type { Setting, Settings, SettingTable, SettingType, SettingValues } from "./config/settings.ts";
 export { CONFIG_SIZE_LIMIT, readYamlDocuments } from "./config/yaml.ts";
-export * from "./extras.ts";
+export * from "./hooks-files-volumes.ts";
 export * from "./iam.ts";
 export * from "./labels.ts";
 export * from "./refusals.ts";

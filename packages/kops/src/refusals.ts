@@ -2,7 +2,14 @@ import { posix } from "node:path";
 import type { BootConfig } from "./config/boot-config.ts";
 import { additionPath } from "./config/containerd-config.ts";
 import type { NodeupConfig } from "./config/nodeup-config.ts";
-import { effectiveHooks, effectiveVolumes, FILE_ASSET_DIRECTORY, FILESYSTEMS, isUnitName, isWithin } from "./extras.ts";
+import {
+  effectiveHooks,
+  effectiveVolumes,
+  FILE_ASSET_DIRECTORY,
+  FILESYSTEMS,
+  isUnitName,
+  isWithin,
+} from "./hooks-files-volumes.ts";
 
 /** What the system or nodeup itself needs at every boot. A volume over one of these would hide it. */
 const NEVER_HIDDEN = [

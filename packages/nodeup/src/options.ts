@@ -1,5 +1,7 @@
 import { resolve } from "node:path";
 import { dnsServerFlag, flag, type FlagValues } from "@nodeboot/daemon";
+import { CACHE_DIRECTORY } from "./system/paths.ts";
+import type { Root } from "./system/root.ts";
 
 export const FLAGS = {
   conf: flag.text("FILE", "the boot config (default /opt/kops/conf/kube_env.yaml)"),
@@ -23,6 +25,7 @@ export const FLAGS = {
 };
 
 export type Options = FlagValues<typeof FLAGS>;
+export type Settings = Options & { readonly conf: string; readonly cache: string };
 
 /** The flags that an installed unit repeats. It runs in `/`, so paths are made absolute; `--root` is where it is installed. */
 export function flagsForUnit(options: Options): string[] {
@@ -46,4 +49,8 @@ export function flagsForUnit(options: Options): string[] {
   return Object.entries(values).flatMap(([name, value]) => (value ? `--${name}=${value}` : []));
 }
 
-export const DEFAULT_CONF = "/opt/kops/conf/kube_env.yaml";
+/** Fills in the defaults of the paths, which lie under the root. */
+export async function settingsFrom(options: Options, root: Root): Promise<Settings> {
+  const conf = options.conf ?? (await root.locate("/opt/kops/conf/kube_env.yaml"));
+  return { ...options, conf, cache: options.cache ?? (await root.locate(CACHE_DIRECTORY)) };
+}

@@ -33,13 +33,13 @@ function start(t, nodeOf = () => ({})) {
     reload: () => {},
     handOver: undefined,
   };
-  const passes = Object.fromEntries(
+  const operations = Object.fromEntries(
     Object.keys(world.does).map((name) => [
       name,
       (_, signal) => (calls[name].push(clock.monotonic()), world.does[name](signal)),
     ]),
   );
-  const senses = {
+  const probes = {
     lifecycleState: async () => world.state,
     fingerprint: async () => world.fingerprint,
     cloudInitAgeMs: async () => (world.cloudInit ? 0 : undefined),
@@ -52,7 +52,7 @@ function start(t, nodeOf = () => ({})) {
   t.teardown(() => stop.abort());
   const run = () =>
     runAgent(
-      { passes, senses, handOver: world.handOver, onReload: (listener) => (world.reload = listener) },
+      { operations, probes, handOver: world.handOver, onReload: (listener) => (world.reload = listener) },
       { clock, log, notifier, random: seededRandom(3), signal: stop.signal },
     );
   return Object.assign(world, {
@@ -161,7 +161,7 @@ const inPool = (agent) => ({
   managedPaths: ["/a"],
 });
 
-t.test("the duties go on beside a reload that fails or hangs", async (t) => {
+t.test("the watches go on beside a reload that fails or hangs", async (t) => {
   const agent = start(t, () => inPool(agent));
   agent.state = "Warmed:Running";
   await agent.clock.advance(1000);

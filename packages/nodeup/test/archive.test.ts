@@ -4,7 +4,7 @@ import { tarGz } from "@nodeboot/sandbox";
 import { Header } from "tar";
 import t from "tap";
 import { handlerContext } from "../../../test/support/handler-context.ts";
-import { applyArchive } from "../src/host/handlers/assets.ts";
+import { applyArchive } from "../src/apply/handlers/assets.ts";
 
 const TASK = {
   kind: "archive",

@@ -1,13 +1,14 @@
 import { PassThrough } from "node:stream";
-import { createAwsApi } from "@nodeboot/aws";
 import { createLog, DaemonError } from "@nodeboot/daemon";
 import { FakeClock, RecordingLog, seededRandom, until } from "@nodeboot/sandbox";
 import t from "tap";
 import { inProcess } from "../../../test/support/in-process.ts";
 import { startCluster } from "../../../test/support/sandbox.ts";
-import { Discovery } from "../src/controller/discovery.ts";
-import { readBootConfig } from "../src/join/config-files.ts";
-import { ControllerSession } from "../src/join/controller-session.ts";
+import { Discovery } from "../src/sources/controller/discovery.ts";
+import { readBootConfig } from "../src/sources/choose.ts";
+import { accepting } from "../src/sources/config-files.ts";
+import { chooseSource } from "../src/sources/choose.ts";
+import { KeyPool } from "../src/pki/keys.ts";
 
 const { signal } = new AbortController();
 const server = new URL("https://controller.test:3988");
@@ -73,7 +74,7 @@ t.test("only this cluster's running control plane is listed, over all pages", as
   sandbox.nodeRole.allow("ec2:DescribeInstances");
   sandbox.aws.ec2.instancesPerPage = 1;
   process.env.AWS_ENDPOINT_URL = sandbox.aws.url;
-  const { beat } = scripted(createAwsApi({ ...inProcess(sandbox, worker).world, region: "us-west-2" }).ec2);
+  const { beat } = scripted(inProcess(sandbox, worker).services.aws.ec2);
   await beat(31);
   const found = await until(async () => Array.isArray(await beat(0)) && beat(0));
   t.same(
@@ -82,23 +83,23 @@ t.test("only this cluster's running control plane is listed, over all pages", as
   );
 });
 
-t.test("a session gets its config through EC2, from a controller with the right name only", async (t) => {
+t.test("a node gets its config through EC2, from a controller with the right name only", async (t) => {
   const { sandbox, master, worker } = await startCluster(t);
   sandbox.publish("203.0.113.123");
   sandbox.nodeRole.allow("ec2:DescribeInstances");
   master.controller.serverNames = ["other.example.com"];
   await master.controller.restart();
   process.env.AWS_ENDPOINT_URL = sandbox.aws.url;
-  const { world, log } = inProcess(sandbox, worker);
+  const { services, log } = inProcess(sandbox, worker);
   let skippedMs = 0;
-  const clock = { ...world.clock, monotonic: () => performance.now() + skippedMs };
-  const boot = await readBootConfig(worker.conf, log);
+  const clock = { ...services.clock, monotonic: () => performance.now() + skippedMs };
+  const boot = await readBootConfig(worker.conf, accepting(log));
   const codes = [];
   const stop = new AbortController();
   t.teardown(() => stop.abort());
   const attempt = { signal: stop.signal, report: ({ code }) => codes.push(code) };
-  const session = () => new ControllerSession(boot, { region: "us-west-2" }, { ...world, clock });
-  const config = session().fetchConfig(attempt);
+  const source = chooseSource(boot, new KeyPool(), { ...services, clock });
+  const config = source.fetch(attempt);
   await until(() => codes.includes("DNS_PLACEHOLDER"));
   skippedMs = 30_000;
   await until(() => codes.includes("TLS_UNTRUSTED"));
@@ -106,7 +107,7 @@ t.test("a session gets its config through EC2, from a controller with the right 
   master.controller.serverNames = [sandbox.controllerName];
   await master.controller.restart();
   t.match(await config, { text: /KubeletConfig/ });
-  await session().fetchConfig(attempt);
+  await source.fetch(attempt);
   t.equal(sandbox.aws.callsTo("DescribeInstances").length, 1, "a later run does not ask again");
   t.match(log.text, /found through EC2: lookup .* placeholder/);
 });

@@ -7,8 +7,8 @@ import { Egress } from "@nodeboot/daemon";
 import { FakeClock, RecordingLog, until } from "@nodeboot/sandbox";
 import t from "tap";
 import { startSandbox } from "../../../test/support/sandbox.ts";
-import { AssetCache } from "../src/assets/cache.ts";
-import { ASSET_LIMIT } from "../src/assets/download.ts";
+import { AssetCache } from "../src/downloads/cache.ts";
+import { ASSET_LIMIT } from "../src/downloads/download.ts";
 import { isCheap } from "../src/executor/retry-policy.ts";
 
 const CONTENT = gzipSync(randomBytes(100_000));

@@ -1,8 +1,8 @@
 import { DaemonError, sleep } from "@nodeboot/daemon";
 import { FakeClock, seededRandom } from "@nodeboot/sandbox";
 import t from "tap";
-import { ask } from "../src/controller/exchange.ts";
-import { Pace } from "../src/controller/pace.ts";
+import { ask } from "../src/sources/controller/exchange.ts";
+import { Pace } from "../src/sources/controller/pace.ts";
 
 const SEEDS = Array.from({ length: 25 }, (_, index) => index + 1);
 const OUTAGE_MS = 18_000;

@@ -2,8 +2,8 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { TimeoutError } from "@nodeboot/daemon";
 import { FakeClock, RecordingLog, until } from "@nodeboot/sandbox";
 import t from "tap";
-import { createExec } from "../src/host/exec.ts";
-import { Root } from "../src/host/root.ts";
+import { createExec } from "../src/system/exec.ts";
+import { Root } from "../src/system/root.ts";
 
 const clock = new FakeClock();
 const exec = createExec({ NOTIFY_SOCKET: "/run/notify" }, clock, new RecordingLog());

@@ -1,7 +1,7 @@
 import t from "tap";
 import { gatherFacts } from "../src/facts/index.ts";
-import { Root } from "../src/host/root.ts";
-import { BOOT, IDENTITY, workerConfig } from "./plan-fixture.ts";
+import { Root } from "../src/system/root.ts";
+import { IDENTITY, workerConfig } from "./plan-fixture.ts";
 
 const DEBIAN = { etc: { "os-release": 'ID=debian\nVERSION_ID="13"\n' } };
 
@@ -11,7 +11,6 @@ async function gather(t, files, config = {}, metadata = {}, identity = IDENTITY)
   const read = async (path) => (asked.push(path), items[path.split("/").pop()]);
   const imds = { required: read, optional: read };
   const inputs = {
-    boot: BOOT,
     config: workerConfig(config),
     identity,
     describeInstanceType: async () => (asked.push("EC2"), { name: "m7i.large" }),

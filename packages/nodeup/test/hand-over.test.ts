@@ -5,8 +5,8 @@ import t from "tap";
 import { inProcess } from "../../../test/support/in-process.ts";
 import { startCluster } from "../../../test/support/sandbox.ts";
 import { handOverIn } from "../src/agent/hand-over.ts";
-import { Root } from "../src/host/root.ts";
-import { localPasses } from "../src/join/local-passes.ts";
+import { Root } from "../src/system/root.ts";
+import { localOperations } from "../src/run/local-operations.ts";
 import { KeyPool } from "../src/pki/keys.ts";
 import { withLock } from "../src/state/lock.ts";
 
@@ -39,13 +39,18 @@ t.test("kOps's nodeup runs once its installer has, and the watchdog is fed for a
 
 t.test("the watchdog is fed while another nodeup holds the lock", async (t) => {
   const { sandbox, worker } = await startCluster(t);
-  const { world, log } = inProcess(sandbox, worker);
+  const { services, log } = inProcess(sandbox, worker);
   const [clock, stop] = [new FakeClock(), new AbortController()];
   let beats = 0;
   const options = { conf: worker.conf, arch: "amd64", retries: 0, "task-timeout": 30_000 };
-  const passes = await localPasses(options, new KeyPool(), { ...world, clock }, { status() {}, alive: () => beats++ });
-  await withLock(world.root, log, signal, async () => {
-    const waiting = passes.converge({ once: true }, stop.signal);
+  const operations = localOperations(
+    options,
+    new KeyPool(),
+    { ...services, clock },
+    { status() {}, alive: () => beats++ },
+  );
+  await withLock(services.root, log, signal, async () => {
+    const waiting = operations.converge({ once: true }, stop.signal);
     await until(() => log.text.includes("another nodeup"));
     await clock.advance(600_000);
     stop.abort();

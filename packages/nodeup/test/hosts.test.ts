@@ -1,5 +1,5 @@
 import t from "tap";
-import { withRecords } from "../src/host/handlers/hosts.ts";
+import { withRecords } from "../src/apply/handlers/hosts.ts";
 
 t.test("only our names change, and a second pass changes nothing", async (t) => {
   const [begin, end] = ["# Begin host entries managed by kops - do not edit", "# End host entries managed by kops"];

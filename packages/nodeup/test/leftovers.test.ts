@@ -4,11 +4,8 @@ import t from "tap";
 import { inProcess } from "../../../test/support/in-process.ts";
 import { startCluster } from "../../../test/support/sandbox.ts";
 import { snapshot } from "../../../test/support/snapshot.ts";
-import { readBootConfig } from "../src/join/config-files.ts";
-import { findDrift, managedPaths } from "../src/join/drift.ts";
-import { prepare } from "../src/join/prepare.ts";
-import { KeyPool } from "../src/pki/keys.ts";
-import { UNOBSERVED } from "../src/status/progress.ts";
+import { findDrift, managedPaths } from "../src/run/drift.ts";
+import { prepare } from "../src/run/prepare.ts";
 
 const HOOK = "/usr/lib/systemd/system/old.service";
 const DROP_IN = "/etc/systemd/system/containerd.service.d/limits.conf";
@@ -163,15 +160,13 @@ t.test("receipts without stamps, and copied files, need no download", async (t) 
 
 t.test("the agent watches every member of an archive", async (t) => {
   const { sandbox, worker } = await startCluster(t);
-  const { world, run } = inProcess(sandbox, worker);
+  const { services, newRun, run } = inProcess(sandbox, worker);
   await run();
-  const boot = await readBootConfig(worker.conf, world.log);
-  const executor = { ...world, observer: UNOBSERVED, timeoutMs: 30_000 };
-  const again = { world, executor, arch: "amd64", keys: new KeyPool(), signal: new AbortController().signal };
-  const { planned } = await prepare(boot, again, false);
-  t.ok((await managedPaths(planned.plan.tasks, world.root)).includes("/usr/bin/ctr"));
+  const again = await newRun();
+  const { target } = await prepare(again, false);
+  t.ok((await managedPaths(target.plan.tasks, services.root)).includes("/usr/bin/ctr"));
   worker.write("/usr/bin/ctr", "replaced");
-  t.match(await findDrift(boot, again), [/install \/usr\/bin\/ctr/]);
+  t.match(await findDrift(again), [/install \/usr\/bin\/ctr/]);
 });
 
 t.test("a dropped hook that systemd will not turn off is reported, and the run carries on", async (t) => {

@@ -2,7 +2,7 @@ import { release } from "node:os";
 import t from "tap";
 import { handlerContext } from "../../../test/support/handler-context.ts";
 import { kernelWithoutExtraModules } from "../src/facts/kernel.ts";
-import { applyModule } from "../src/host/handlers/kernel.ts";
+import { applyModule } from "../src/apply/handlers/kernel.ts";
 import { plan } from "./plan-fixture.ts";
 
 const ROCKY = { distribution: { id: "rocky", version: "10.1" } };

@@ -1,6 +1,6 @@
 import t from "tap";
 import { handlerContext } from "../../../test/support/handler-context.ts";
-import { applyPackages } from "../src/host/handlers/packages.ts";
+import { applyPackages } from "../src/apply/handlers/packages.ts";
 
 for (const [manager, install] of [
   ["apt", /^apt-get install --yes --no-install-recommends .* -- jq nfs$/],

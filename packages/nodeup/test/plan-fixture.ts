@@ -1,6 +1,7 @@
 import { parseNodeupConfig } from "@nodeboot/kops";
 import { checkGraph } from "../src/executor/graph.ts";
-import { buildPlan } from "../src/plan/index.ts";
+import { buildPlan } from "../src/plan/assemble.ts";
+import { specOf } from "../src/sources/source.ts";
 
 export const asset = (name) => `${"5e".repeat(32)}@https://assets.test/${name},https://mirror.test/${name}`;
 
@@ -50,8 +51,7 @@ export function workerConfig(overrides = {}) {
 export function planInput(config = {}, facts = {}, { addresses = [], secrets = {} } = {}) {
   const distribution = { id: "debian", version: "13" };
   return {
-    boot: { ...BOOT, APIServerIPs: addresses },
-    config: workerConfig(config),
+    ...specOf(workerConfig(config), {}, "the CA", addresses),
     secrets,
     facts: { arch: "amd64", distribution, identity: IDENTITY, nodeName: "i-0abc", usesResolved: false, ...facts },
   };

@@ -1,5 +1,7 @@
+import { FakeClock } from "@nodeboot/sandbox";
 import t from "tap";
-import { buildPlan, refuseUnsupportedBoot } from "../src/plan/index.ts";
+import { buildPlan } from "../src/plan/assemble.ts";
+import { chooseSource } from "../src/sources/choose.ts";
 import { ancestors, asset, ASSETS, BOOT, plan, planInput } from "./plan-fixture.ts";
 
 const CILIUM = { Networking: { cilium: {} } };
@@ -113,6 +115,7 @@ t.test("packages and certificates are pooled, and follow the config", async (t) 
   const requested = (config) => plan(config).BootstrapClient.requests;
   t.strictSame(requested().at(-1), {
     name: "kube-proxy",
+    commonName: "system:kube-proxy",
     signer: "kubernetes-ca",
     keypairId: "42",
     caBundle: "the CA",
@@ -141,11 +144,13 @@ t.test("everything unsupported is named in one refusal", async (t) => {
     message: /flatcar 4081.*; usesLegacyGossip.*; GVisor$/,
   });
   t.doesNotThrow(() => plan({ Hooks: [null, null], NvidiaGPU: { enabled: false }, FileAssets: [] }));
-  t.doesNotThrow(() => refuseUnsupportedBoot({ ...BOOT, CloudProvider: "AWS", InstanceGroupRole: "node" }));
+  t.doesNotThrow(() =>
+    chooseSource({ ...BOOT, CloudProvider: "AWS", InstanceGroupRole: "node" }, undefined, { clock: new FakeClock() }),
+  );
   const onInstance = (gpuMakers) => plan({ NvidiaGPU: { enabled: true } }, { instanceType: { name: "g9", gpuMakers } });
   t.doesNotThrow(() => onInstance([]));
   t.throws(() => onInstance(["nvidia"]), { code: "UNSUPPORTED", message: /NvidiaGPU \(g9 has a GPU/ });
-  t.throws(() => refuseUnsupportedBoot({ CloudProvider: "gce", InstanceGroupRole: "ControlPlane" }), {
+  t.throws(() => chooseSource({ CloudProvider: "gce", InstanceGroupRole: "ControlPlane" }), {
     code: "UNSUPPORTED",
     message: /CloudProvider gce.*InstanceGroupRole ControlPlane.*no ConfigServer/,
   });

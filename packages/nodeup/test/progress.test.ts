@@ -1,7 +1,7 @@
 import { DaemonError } from "@nodeboot/daemon";
 import { FakeClock, RecordingLog } from "@nodeboot/sandbox";
 import t from "tap";
-import { Root } from "../src/host/root.ts";
+import { Root } from "../src/system/root.ts";
 import { SerialConsole } from "../src/status/console.ts";
 import { Progress } from "../src/status/progress.ts";
 

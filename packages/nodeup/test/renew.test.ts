@@ -3,7 +3,7 @@ import t from "tap";
 import { inProcess } from "../../../test/support/in-process.ts";
 import { startCluster } from "../../../test/support/sandbox.ts";
 import { snapshot } from "../../../test/support/snapshot.ts";
-import { localPasses } from "../src/join/local-passes.ts";
+import { localOperations } from "../src/run/local-operations.ts";
 import { KeyPool } from "../src/pki/keys.ts";
 
 const { signal } = new AbortController();
@@ -19,7 +19,7 @@ const restarts = (system) =>
 
 async function setUp(t, workerOptions?, flags = {}) {
   const { sandbox, master, worker } = await startCluster(t, {}, workerOptions);
-  const { system, world, run, log } = inProcess(sandbox, worker);
+  const { system, services, run, log } = inProcess(sandbox, worker);
   await run();
   system.takeChanges();
   const options = { conf: worker.conf, arch: "amd64", retries: 0, "task-timeout": 30_000, ...flags };
@@ -29,40 +29,40 @@ async function setUp(t, workerOptions?, flags = {}) {
     log,
     worker,
     system,
-    passes: await localPasses(options, new KeyPool(), world, { status() {}, alive() {} }),
+    operations: localOperations(options, new KeyPool(), services, { status() {}, alive() {} }),
   };
 }
 
 t.test("new certificates restart kubelet and kube-proxy, and nothing else is touched", async (t) => {
-  const { worker, system, passes } = await setUp(t);
+  const { worker, system, operations } = await setUp(t);
   const before = worker.read("/var/lib/kubelet/kubeconfig");
   worker.write("/etc/containerd/config.toml", "edited");
   worker.setReady();
-  t.same([await passes.renew(ALL, signal), system.takeChanges()], ["refused", []]);
+  t.same([await operations.renew(ALL, signal), system.takeChanges()], ["refused", []]);
 
   worker.setReady(false);
   system.overrides.push(PROXY);
-  t.match(await passes.renew(ALL, signal), { expiresAt: Number });
+  t.match(await operations.renew(ALL, signal), { expiresAt: Number });
   t.not(worker.read("/var/lib/kubelet/kubeconfig"), before);
   t.equal(worker.read("/etc/containerd/config.toml"), "edited");
   t.same(restarts(system), ["c0ffee", "kubelet.service"]);
 });
 
 t.test("a node that kOps joined completes a waiting hook too", async (t) => {
-  const { sandbox, worker, passes } = await setUp(t, { lifecycleHook: "kops-warmpool" });
+  const { sandbox, worker, operations } = await setUp(t, { lifecycleHook: "kops-warmpool" });
   rmSync(worker.path("/var/lib/nodeup"), { recursive: true });
   worker.setReady();
-  const { phase, transition } = await passes.converge(ONCE, signal);
+  const { phase, transition } = await operations.converge(ONCE, signal);
   t.same(
-    [phase, await passes.completeHook(transition, signal), sandbox.aws.autoScaling.completed.length],
+    [phase, await operations.completeHook(transition, signal), sandbox.aws.autoScaling.completed.length],
     ["adopted", true, 1],
   );
 });
 
 for (const next of ["renew", "converge"]) {
   t.test(`kube-proxy's restart outlives a kill, and the next ${next} makes it once`, async (t) => {
-    const { master, worker, system, passes } = await setUp(t);
-    const { expiresAt } = await passes.converge(ONCE, signal);
+    const { master, worker, system, operations } = await setUp(t);
+    const { expiresAt } = await operations.converge(ONCE, signal);
     master.controller.certificateLifetimeMs = 900 * 86_400_000;
     const kill = new AbortController();
     let failures = 0;
@@ -72,57 +72,57 @@ for (const next of ["renew", "converge"]) {
       return { status: 1, stderr: "connection refused" };
     };
     system.overrides.push(PROXY, failing);
-    await t.rejects(passes.renew({ expiresAt }, kill.signal));
+    await t.rejects(operations.renew({ expiresAt }, kill.signal));
     t.match(await worker.nodeup("status").exited, { status: 1, stdout: /renewing/ });
     system.takeChanges();
 
     worker.setReady();
-    await passes[next]({ expiresAt, once: true }, signal);
+    await operations[next]({ expiresAt, once: true }, signal);
     t.same(restarts(system), ["c0ffee"]);
-    await passes.converge(ONCE, signal);
+    await operations.converge(ONCE, signal);
     t.same(restarts(system), []);
     t.match(await worker.nodeup("status").exited, { status: 0 });
   });
 }
 
 t.test("recovery on a node that kOps joined changes its certificates alone, then and at a reload", async (t) => {
-  const { worker, system, passes } = await setUp(t);
+  const { worker, system, operations } = await setUp(t);
   rmSync(worker.path("/var/lib/nodeup"), { recursive: true });
   worker.write("/etc/containerd/config.toml", "kOps's");
   const before = worker.read("/var/lib/kube-proxy/kubeconfig");
   system.overrides.push(PROXY);
-  await passes.renew(ALL, signal);
+  await operations.renew(ALL, signal);
   t.not(worker.read("/var/lib/kube-proxy/kubeconfig"), before);
   t.same(restarts(system), ["c0ffee", "kubelet.service"]);
   worker.setReady();
-  t.match(await passes.converge(ONCE, signal), { phase: "adopted", managedPaths: { length: 0 } });
+  t.match(await operations.converge(ONCE, signal), { phase: "adopted", managedPaths: { length: 0 } });
   t.same([worker.read("/etc/containerd/config.toml"), system.takeChanges()], ["kOps's", []]);
 });
 
 t.test("recovery on such a node leaves a config that we would hand over to a whole run", async (t) => {
-  const { worker, passes } = await setUp(t, {}, { "hand-over": true });
+  const { worker, operations } = await setUp(t, {}, { "hand-over": true });
   rmSync(worker.path("/var/lib/nodeup"), { recursive: true });
   worker.configure((config) => (config.KubeletConfig.fromTheFuture = true));
   const before = snapshot(worker);
-  t.equal(await passes.renew(ALL, signal), "outdated");
+  t.equal(await operations.renew(ALL, signal), "outdated");
   t.same(snapshot(worker), before);
 });
 
 for (const author of ["us", "kOps"]) {
   t.test(`a 409 after the config leaves a machine set up by ${author} all old`, async (t) => {
-    const { master, worker, system, passes } = await setUp(t);
+    const { master, worker, system, operations } = await setUp(t);
     if (author === "kOps") rmSync(worker.path("/var/lib/nodeup"), { recursive: true });
     worker.configure((config) => (config.containerdConfig.logLevel = "warn"));
     let asked = 0;
     master.controller.inject({ action: "/bootstrap", when: () => ++asked > 1, status: 409 });
     const before = snapshot(worker);
-    t.match(await passes.converge(ONCE, signal), { phase: "adopted" });
+    t.match(await operations.converge(ONCE, signal), { phase: "adopted" });
     t.same([snapshot(worker), system.takeChanges()], [before, []]);
   });
 }
 
 t.test("a new config changes nothing until its downloads are at hand", async (t) => {
-  const { sandbox, worker, system, passes } = await setUp(t, {}, { "task-timeout": 1500 });
+  const { sandbox, worker, system, operations } = await setUp(t, {}, { "task-timeout": 1500 });
   worker.configure((config) => {
     config.containerdConfig.logLevel = "warn";
     config.Assets.amd64[0] = sandbox.assets.add("/v2/kubelet", "newer").reference;
@@ -130,7 +130,7 @@ t.test("a new config changes nothing until its downloads are at hand", async (t)
   sandbox.assets.inject({ status: 404 });
   const installed = () => Object.entries(snapshot(worker)).filter(([path]) => !path.includes("/cache/"));
   const before = installed();
-  await t.rejects(passes.converge(ONCE, signal), { code: "TASK_DEADLINE" });
+  await t.rejects(operations.converge(ONCE, signal), { code: "TASK_DEADLINE" });
   t.same([installed(), system.takeChanges()], [before, []]);
 });
 
@@ -139,46 +139,45 @@ const WARM = { lifecycleHook: "kops-warmpool", targetLifecycleState: "Warmed:Sto
 t.test(
   "a stale warm instance stays off, even when the controller then goes, until its config is served again",
   async (t) => {
-    const { sandbox, master, worker, system, passes } = await setUp(t, WARM, { "task-timeout": 2000 });
+    const { sandbox, master, worker, system, operations } = await setUp(t, WARM, { "task-timeout": 2000 });
     const config = sandbox.state.configs.get(worker.group);
     worker.serve(`${config}# newer\n`, { staleHash: true });
     worker.instance.targetLifecycleState = "InService";
-    await t.rejects(passes.converge(ONCE, signal), { code: "WARM_CONFIG_STALE", hint: /replace/ });
-    await passes.renew(ALL, signal);
+    await t.rejects(operations.converge(ONCE, signal), { code: "WARM_CONFIG_STALE", hint: /replace/ });
+    await operations.renew(ALL, signal);
     sandbox.publish();
-    await t.rejects(passes.converge(ONCE, signal), { code: "WARM_CONFIG_STALE" });
+    await t.rejects(operations.converge(ONCE, signal), { code: "WARM_CONFIG_STALE" });
     t.notOk(system.units.get("kubelet.service").hasRun);
 
     worker.serve(config);
     sandbox.publish(master);
-    t.match(await passes.converge(ONCE, signal), { phase: "configured" });
+    t.match(await operations.converge(ONCE, signal), { phase: "configured" });
     t.ok(system.units.get("kubelet.service").active);
   },
 );
 
 t.test("with no controller in reach, a warm instance enters service on its saved config", async (t) => {
-  const { sandbox, worker, system, passes, log } = await setUp(t, WARM, { "task-timeout": 2000 });
+  const { sandbox, worker, system, operations, log } = await setUp(t, WARM, { "task-timeout": 2000 });
   sandbox.publish();
   worker.instance.targetLifecycleState = "InService";
-  t.match(await passes.converge(ONCE, signal), { phase: "configured" });
+  t.match(await operations.converge(ONCE, signal), { phase: "configured" });
   t.ok(system.units.get("kubelet.service").active && log.codes.includes("WARM_CONFIG_UNCONFIRMED"));
 });
 
 t.test("the hook of one move is not answered for the next", async (t) => {
-  const { sandbox, worker, passes } = await setUp(t, WARM);
-  const { region } = sandbox.cloud;
+  const { sandbox, worker, operations } = await setUp(t, WARM);
   const group = `${worker.group}.${sandbox.cluster}`;
-  const transition = { region, group, instanceId: worker.id, targetState: "Warmed:Stopped", expected: true };
+  const transition = { group, instanceId: worker.id, targetState: "Warmed:Stopped", expected: true };
   worker.instance.targetLifecycleState = "InService";
-  t.same([await passes.completeHook(transition, signal), sandbox.aws.autoScaling.completed], [false, []]);
-  t.ok(await passes.completeHook({ ...transition, targetState: "InService" }, signal));
+  t.same([await operations.completeHook(transition, signal), sandbox.aws.autoScaling.completed], [false, []]);
+  t.ok(await operations.completeHook({ ...transition, targetState: "InService" }, signal));
 });
 
 t.test("nor until its packages are installed", async (t) => {
-  const { worker, system, passes } = await setUp(t, {}, { "task-timeout": 1500 });
+  const { worker, system, operations } = await setUp(t, {}, { "task-timeout": 1500 });
   worker.configure((config) => Object.assign(config, { packages: ["misspelt"], FileAssets: [{ name: "f" }] }));
   system.overrides.push((line) => (line.startsWith("apt-get install") ? { status: 100 } : undefined));
   const before = snapshot(worker);
-  await t.rejects(passes.converge(ONCE, signal), { code: "TASK_DEADLINE" });
+  await t.rejects(operations.converge(ONCE, signal), { code: "TASK_DEADLINE" });
   t.same(snapshot(worker), before);
 });

@@ -2,7 +2,7 @@ import t from "tap";
 import { handlerContext } from "../../../test/support/handler-context.ts";
 import { inProcess } from "../../../test/support/in-process.ts";
 import { startCluster } from "../../../test/support/sandbox.ts";
-import { applyUnit } from "../src/host/handlers/units.ts";
+import { applyUnit } from "../src/apply/handlers/units.ts";
 import { plan } from "./plan-fixture.ts";
 
 const restarts = (commands) =>

@@ -1,7 +1,7 @@
 import { mkdirSync, symlinkSync } from "node:fs";
 import t from "tap";
 import { handlerContext } from "../../../test/support/handler-context.ts";
-import { applyVolume } from "../src/host/handlers/volume.ts";
+import { applyVolume } from "../src/apply/handlers/volume.ts";
 import { pinPath } from "../src/plan/volume-pin.ts";
 
 const ext4 = (UUID) => ({ TYPE: "ext4", UUID });

@@ -1,6 +1,6 @@
 import t from "tap";
 import { handlerContext } from "../../../test/support/handler-context.ts";
-import { applyVolume } from "../src/host/handlers/volume.ts";
+import { applyVolume } from "../src/apply/handlers/volume.ts";
 
 const TASK = {
   device: "/dev/nvme1n1",

@@ -17,7 +17,7 @@ import {
   type SideloadedImage,
   type VolumeMount,
   volumeMountSchema,
-} from "./extras-config.ts";
+} from "./hooks-files-volumes-config.ts";
 import { KUBE_PROXY_SETTINGS, type KubeProxyConfig } from "./kube-proxy-settings.ts";
 import { KUBELET_SETTINGS, type KubeletConfig } from "./kubelet-settings.ts";
 import { type NetworkingConfig, networkingSchema } from "./networking-config.ts";

@@ -9,19 +9,19 @@ import {
   withScope,
   withTimeout,
 } from "@nodeboot/daemon";
-import type { Converged } from "../join/converge.ts";
-import { type Duty, groupDuties, machineDuties, type Senses, type Standing, type Watch } from "./duties.ts";
-import type { Passes } from "./passes.ts";
+import type { Converged } from "../run/converge.ts";
+import type { Operations } from "../run/operations.ts";
+import { groupWatches, machineWatches, type Probes, type Standing, type Watch, type WatchContext } from "./watches.ts";
 
 const TICK_MS = 1000;
-const DUTY_TIMEOUT_MS = 90_000;
+const WATCH_TIMEOUT_MS = 90_000;
 const LONGEST_RETRY_MS = 5 * 60_000;
-const LONGEST_DUTY_RETRY_MS = 60_000;
+const LONGEST_WATCH_RETRY_MS = 60_000;
 const RESTARTING = new Error("restarting");
 
 export interface AgentInputs {
-  readonly passes: Passes;
-  readonly senses: Senses;
+  readonly operations: Operations;
+  readonly probes: Probes;
   /** The last resort for a machine that is not ours. It reports READY itself. */
   readonly handOver?: ((error: unknown, signal: AbortSignal) => Promise<void>) | undefined;
   /** Registers the one listener for SIGHUP. */
@@ -30,7 +30,7 @@ export interface AgentInputs {
 
 /** Converges, reports READY, and keeps watch until the signal aborts. Only a failure before READY ends it sooner. */
 export async function runAgent(inputs: AgentInputs, runtime: Runtime): Promise<void> {
-  const { passes, handOver } = inputs;
+  const { operations, handOver } = inputs;
   const { notifier, log, clock, random } = runtime;
   // These outlast a restart of the watch.
   let standing: Standing | undefined;
@@ -67,11 +67,11 @@ export async function runAgent(inputs: AgentInputs, runtime: Runtime): Promise<v
       notifier.status([...remarks.values(), node.summary].filter(Boolean).join("; "));
     };
     let failures = 0;
-    // One run at a time, so that the other duties get their turn between two that fail.
-    const converge: Duty = async () => {
+    // One run at a time, so that the other watches get their turn between two that fail.
+    const converge: Watch = async () => {
       try {
         const isOurs = node.phase !== "adopted" || node.managedPaths.length > 0;
-        const attempt = passes.converge({ once: true }, signal);
+        const attempt = operations.converge({ once: true }, signal);
         settle(await (isOurs ? attempt : attempt.catch((error: unknown) => leaveToKops(error, signal))), signal);
         restart();
         return Infinity;
@@ -83,11 +83,11 @@ export async function runAgent(inputs: AgentInputs, runtime: Runtime): Promise<v
         return backoff(++failures, 5000, LONGEST_RETRY_MS, random);
       }
     };
-    const watch: Watch = { ...inputs, clock, random, log, remark, convergeAgain };
+    const watch: WatchContext = { ...inputs, clock, random, log, remark, convergeAgain };
     // A run can wait for minutes, and Auto Scaling does not wait for it.
     return Promise.allSettled([
-      keepUp({ ...(owed && { converge }), ...bounded(machineDuties(node, watch), clock) }, runtime, signal, true),
-      keepUp(bounded(groupDuties(node, watch), clock), runtime, signal, false),
+      keepUp({ ...(owed && { converge }), ...bounded(machineWatches(node, watch), clock) }, runtime, signal, true),
+      keepUp(bounded(groupWatches(node, watch), clock), runtime, signal, false),
     ]);
   };
 
@@ -96,7 +96,7 @@ export async function runAgent(inputs: AgentInputs, runtime: Runtime): Promise<v
       await withScope(runtime.signal, async (signal, abort) => {
         restart = () => abort(RESTARTING);
         const join = (): Promise<Converged> =>
-          passes.converge({ once: false }, signal).catch((error: unknown) => leaveToKops(error, signal));
+          operations.converge({ once: false }, signal).catch((error: unknown) => leaveToKops(error, signal));
         await watchOver(standing ?? settle(await join(), signal), signal);
       });
     } catch (error) {
@@ -105,43 +105,43 @@ export async function runAgent(inputs: AgentInputs, runtime: Runtime): Promise<v
   }
 }
 
-/** Gives each step of these duties a deadline. */
-function bounded(duties: Record<string, Duty>, clock: Clock): Record<string, Duty> {
+/** Gives each step of these watches a deadline. */
+function bounded(watches: Record<string, Watch>, clock: Clock): Record<string, Watch> {
   const explain = (error: unknown): never => {
     if (!(error instanceof TimeoutError)) throw error;
     const hint = "it is tried again; another nodeup may be at work on this machine";
     throw new DaemonError("TASK_DEADLINE", error.message, { retryable: true, hint });
   };
   return Object.fromEntries(
-    Object.entries(duties).map(([name, step]): [string, Duty] => [
+    Object.entries(watches).map(([name, step]): [string, Watch] => [
       name,
-      (signal) => withTimeout(clock, DUTY_TIMEOUT_MS, signal, step).catch(explain),
+      (signal) => withTimeout(clock, WATCH_TIMEOUT_MS, signal, step).catch(explain),
     ]),
   );
 }
 
-/** Runs duties one at a time until the signal aborts. The watchdog is fed between them, so one that is stuck starves it. */
+/** Runs watches one at a time until the signal aborts. The watchdog is fed between them, so one that is stuck starves it. */
 async function keepUp(
-  duties: Record<string, Duty>,
+  watches: Record<string, Watch>,
   { notifier, clock, random, log }: Runtime,
   signal: AbortSignal,
   feeds: boolean,
 ): Promise<never> {
-  const schedule = Object.entries(duties).map(([name, step]) => ({ name, step, dueAt: 0, failures: 0 }));
+  const schedule = Object.entries(watches).map(([name, step]) => ({ name, step, dueAt: 0, failures: 0 }));
   for (;;) {
-    for (const duty of schedule) {
+    for (const watch of schedule) {
       signal.throwIfAborted();
-      if (clock.monotonic() < duty.dueAt) continue;
+      if (clock.monotonic() < watch.dueAt) continue;
       let waitMs: number;
       try {
-        waitMs = await duty.step(signal);
-        duty.failures = 0;
+        waitMs = await watch.step(signal);
+        watch.failures = 0;
       } catch (error) {
         signal.throwIfAborted();
-        log.warn(classify(error).within(duty.name));
-        waitMs = backoff(++duty.failures, 2000, LONGEST_DUTY_RETRY_MS, random);
+        log.warn(classify(error).within(watch.name));
+        waitMs = backoff(++watch.failures, 2000, LONGEST_WATCH_RETRY_MS, random);
       }
-      duty.dueAt = clock.monotonic() + waitMs;
+      watch.dueAt = clock.monotonic() + waitMs;
       if (feeds) notifier.alive();
     }
     const untilDueMs = Math.ceil(Math.min(...schedule.map(({ dueAt }) => dueAt)) - clock.monotonic());

@@ -1,11 +1,11 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { DaemonError, type Runtime } from "@nodeboot/daemon";
-import { childEnvironment } from "../host/exec.ts";
-import type { Root } from "../host/root.ts";
-import { OWN_UNIT_FILE } from "../state/paths.ts";
+import { feedWatchdog } from "../run/watchdog.ts";
 import { SerialConsole } from "../status/console.ts";
-import { feedWatchdog } from "./heartbeat.ts";
+import { childEnvironment } from "../system/exec.ts";
+import { OWN_UNIT_FILE } from "../system/paths.ts";
+import type { Root } from "../system/root.ts";
 
 // kOps's nodeup could do no better with these.
 const KEPT = ["USAGE", "CONFIG_UNREADABLE", "VOLUME_IN_USE"];
@@ -60,7 +60,7 @@ async function handOver(reason: DaemonError, root: Root, runtime: Runtime): Prom
   notifier.ready(summary);
   // The console has been told of the refusal.
   new SerialConsole(root, log).say(summary);
-  await (await import("../status/format.ts")).recordHandOver(root, summary);
+  await (await import("../status/files.ts")).recordHandOver(root, summary);
 }
 
 /** kOps's installer writes its oneshot only after the download has been verified, and quotes nothing in it. */

@@ -1,24 +1,24 @@
 import { classify, logStackOnce, type Notifier, type Runtime, withScope } from "@nodeboot/daemon";
-import type { Order, Passes, Report } from "./passes.ts";
+import type { OperationName, Operations, Order, Report } from "../run/operations.ts";
 
-/** The child's side of childPasses: carries out one order and reports to the agent. */
-export async function serveOrder(
-  { pass, argument }: Order,
-  passesFor: (notifier: Pick<Notifier, "status" | "alive">) => Promise<Passes>,
+/** The child's side of childOperations: carries out one order and reports to the agent. */
+export async function serveOrder<Name extends OperationName>(
+  { name, argument }: Order<Name>,
+  operationsFor: (notifier: Pick<Notifier, "status" | "alive">) => Promise<Operations>,
   { signal: parent, log }: Runtime,
 ): Promise<void> {
-  const send = (report: Report): Promise<unknown> =>
+  const send = (report: Report<Name>): Promise<unknown> =>
     new Promise((resolve) => process.send?.(report, resolve) ?? resolve(null));
   try {
     const result = await withScope(parent, async (signal, abort) => {
-      const orphaned = (): void => abort(new Error("the agent has ended this pass"));
+      const orphaned = (): void => abort(new Error("the agent has ended this operation"));
       if (process.connected) process.once("disconnect", orphaned);
       else orphaned();
-      const passes = await passesFor({
+      const operations = await operationsFor({
         status: (status) => void send({ status }),
         alive: () => void send({ alive: true }),
       });
-      return passes[pass](argument as never, signal);
+      return operations[name](argument, signal);
     });
     await send({ result });
   } catch (error) {

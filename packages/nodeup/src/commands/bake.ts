@@ -1,35 +1,38 @@
 import { rm } from "node:fs/promises";
-import { createAwsApi } from "@nodeboot/aws";
 import { DaemonError, type Runtime } from "@nodeboot/daemon";
-import { type NodeupConfig, parseUserData, USER_DATA_LIMIT } from "@nodeboot/kops";
-import { AssetCache } from "../assets/cache.ts";
-import { runJobs } from "../executor/executor.ts";
+import { type NodeupConfig, parseNodeupConfig, parseUserData, USER_DATA_LIMIT } from "@nodeboot/kops";
+import type { CertificateHolder } from "../apply/handlers/handler.ts";
+import { jobsFor } from "../apply/jobs.ts";
+import { runJobs, unobserved } from "../executor/executor.ts";
 import { readDistribution } from "../facts/distribution.ts";
 import type { Arch } from "../facts/index.ts";
-import { jobsFor } from "../host/apply.ts";
-import { readConfigFile, readFileWithin, readNodeupConfig } from "../join/config-files.ts";
-import type { World } from "../join/world.ts";
-import type { Options } from "../options.ts";
-import { KUBELET_KUBECONFIG } from "../pki/kubeconfig.ts";
-import { buildPlan } from "../plan/index.ts";
+import type { Settings } from "../options.ts";
+import { buildPlan } from "../plan/assemble.ts";
 import { isPackageSource } from "../plan/order.ts";
 import type { Task } from "../plan/task.ts";
+import { accepting, readConfigFile, readFileWithin } from "../sources/config-files.ts";
+import { specOf } from "../sources/source.ts";
 import { withLock } from "../state/lock.ts";
 import { STATE_FILE } from "../state/node-state.ts";
-import { CACHE_DIRECTORY, KOPS_NODEUP } from "../state/paths.ts";
-import { UNOBSERVED } from "../status/progress.ts";
+import { KOPS_NODEUP, KUBELET_KUBECONFIG } from "../system/paths.ts";
+import type { Services } from "../system/services.ts";
 
 const BAKED: readonly Task["kind"][] = ["asset", "archive", "download", "packages"];
+const NO_CERTIFICATES: CertificateHolder = {
+  valid: false,
+  obtain: () => Promise.resolve("skipped"),
+  fileFor: () => undefined,
+};
 
 /** Does the slow part of a join that is the same on every instance. It needs neither IMDS nor the controller. */
 export async function bake(
   configPath: string,
-  options: Options,
+  options: Settings,
   dryrun: boolean,
-  world: World,
+  services: Services,
   { print, signal }: Runtime,
 ): Promise<void> {
-  const { root, log } = world;
+  const { root, cache, log } = services;
   for (const path of [STATE_FILE, KUBELET_KUBECONFIG]) {
     if (!(await root.exists(path))) continue;
     throw new DaemonError(
@@ -41,44 +44,31 @@ export async function bake(
       },
     );
   }
-  const config = readNodeupConfig(await readConfigFile(configPath), log);
+  const config = accepting(log)(parseNodeupConfig(await readConfigFile(configPath)), "nodeupconfig.yaml");
   const userData = options["user-data"];
   const tasks = [
-    ...(await bakedTasks(config, options.arch, world)),
+    ...(await bakedTasks(config, options.arch, services)),
     ...(userData ? [await kopsNodeup(userData, options.arch)] : []),
   ];
   if (dryrun) return print(tasks.map(({ id }) => `would bake ${id}`).join("\n"));
 
-  const cache = new AssetCache({ ...world, directory: options.cache ?? (await root.locate(CACHE_DIRECTORY)) });
-  // No baked task calls AWS or needs a certificate.
-  const unused = {
-    aws: createAwsApi({ ...world, region: "" }),
-    certificates: { obtain: () => Promise.resolve("skipped" as const), fileFor: () => undefined },
-  };
   await withLock(root, log, signal, async () => {
     await runJobs(
-      await jobsFor(tasks, { ...world, ...unused, cache }),
-      { ...world, observer: UNOBSERVED, timeoutMs: options["task-timeout"] },
+      await jobsFor(tasks, services, NO_CERTIFICATES),
+      unobserved(services, options["task-timeout"]),
       signal,
     );
     // What is installed is known by its receipt, so a second copy would only make the image larger.
     for (const task of tasks)
       if (task.kind === "asset" || task.kind === "archive") await rm(cache.pathOf(task.source.sha256), { force: true });
   });
-  log.info(`baked ${tasks.map(({ id }) => id).join(", ")}${world.exec ? "" : "; skipped under --root: packages"}`);
+  log.info(`baked ${tasks.map(({ id }) => id).join(", ")}${services.exec ? "" : "; skipped under --root: packages"}`);
 }
 
-async function bakedTasks(config: NodeupConfig, arch: Arch, { root }: World): Promise<Task[]> {
+async function bakedTasks(config: NodeupConfig, arch: Arch, { root }: Services): Promise<Task[]> {
   const { tasks } = buildPlan({
-    config,
-    secrets: {},
+    ...specOf(config),
     // The instance does not exist yet. Nothing that depends on it is baked.
-    boot: {
-      CloudProvider: "aws",
-      InstanceGroupRole: "Node",
-      NodeupConfigHash: "",
-      ConfigServer: { servers: [], CACertificates: "not baked" },
-    },
     facts: {
       arch,
       distribution: await readDistribution(root),

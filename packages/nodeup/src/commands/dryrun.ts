@@ -1,31 +1,31 @@
 import type { Runtime } from "@nodeboot/daemon";
-import { runJob } from "../executor/executor.ts";
+import { graphOf } from "../apply/jobs.ts";
+import { previewTasks, type TaskChange } from "../apply/preview.ts";
+import { runJob, unobserved } from "../executor/executor.ts";
 import { checkGraph } from "../executor/graph.ts";
-import { graphOf } from "../host/apply.ts";
-import { type Change, previewTasks } from "../host/preview.ts";
-import { readBootConfig } from "../join/config-files.ts";
-import { planChangeover } from "../join/leftovers.ts";
-import { WARM_POOL_HOOK } from "../join/lifecycle.ts";
-import { prepare } from "../join/prepare.ts";
-import type { World } from "../join/world.ts";
-import { DEFAULT_CONF, type Options } from "../options.ts";
+import type { Settings } from "../options.ts";
 import { KeyPool } from "../pki/keys.ts";
 import type { Task } from "../plan/task.ts";
-import { UNOBSERVED } from "../status/progress.ts";
+import { planChangeover } from "../run/changeover.ts";
+import { WARM_POOL_HOOK } from "../run/lifecycle.ts";
+import { prepare } from "../run/prepare.ts";
+import { chooseSource, readBootConfig } from "../sources/choose.ts";
+import { accepting } from "../sources/config-files.ts";
+import type { Services } from "../system/services.ts";
 
 /** Asks the controller for the config, and for nothing else. */
-export async function dryRun(options: Options, world: World, { print, signal }: Runtime): Promise<void> {
-  const executor = { ...world, observer: UNOBSERVED, timeoutMs: options["task-timeout"] };
-  const boot = await readBootConfig(options.conf ?? (await world.root.locate(DEFAULT_CONF)), world.log);
-  const { planned } = await prepare(boot, { world, executor, arch: options.arch, keys: new KeyPool(), signal }, false);
-  if (!planned) {
+export async function dryRun(options: Settings, services: Services, { print, signal }: Runtime): Promise<void> {
+  const executor = unobserved(services, options["task-timeout"]);
+  const source = chooseSource(await readBootConfig(options.conf, accepting(services.log)), new KeyPool(), services);
+  const { target } = await prepare({ services, executor, source, arch: options.arch, signal }, false);
+  if (!target) {
     const adopted = "The node is Ready, so the controller serves it no config. It would be left as it is.";
     return print(options.output === "json" ? asJson([], [], [adopted]) : adopted);
   }
-  const { plan, certificates, config } = planned;
-  const { tasks, harmless } = await planChangeover(plan, world, signal);
-  checkGraph(await graphOf(tasks, world.root));
-  const previewer = { ...world, certificates, harmless, showContent: options["show-content"] };
+  const { plan, certificates } = target;
+  const { tasks, harmless } = await planChangeover(plan, services, signal);
+  checkGraph(await graphOf(tasks, services.root));
+  const previewer = { ...services, certificates, harmless, showContent: options["show-content"] };
   const changes = await runJob(
     { id: "Preview", after: [], run: ({ signal }) => previewTasks(tasks, { ...previewer, signal }) },
     executor,
@@ -33,14 +33,14 @@ export async function dryRun(options: Options, world: World, { print, signal }: 
   );
   const notes = [
     ...plan.notes,
-    ...(config.EnableLifecycleHook
+    ...(plan.input.config.EnableLifecycleHook
       ? [`lifecycle hook ${WARM_POOL_HOOK} is completed at the end, if it is waiting`]
       : []),
   ];
   print(options.output === "json" ? asJson(tasks, changes, notes) : asText(tasks, changes, notes));
 }
 
-function asJson(tasks: readonly Task[], changes: readonly Change[], notes: readonly string[]): string {
+function asJson(tasks: readonly Task[], changes: readonly TaskChange[], notes: readonly string[]): string {
   const units = tasks.flatMap((task) =>
     task.kind === "unit" ? [[task.name, { enabled: task.enabled, running: task.running }] as const] : [],
   );
@@ -49,7 +49,7 @@ function asJson(tasks: readonly Task[], changes: readonly Change[], notes: reado
   return JSON.stringify({ units: Object.fromEntries(units), packages, changes, notes, tasks: graph }, null, 2);
 }
 
-function asText(tasks: readonly Task[], changes: readonly Change[], notes: readonly string[]): string {
+function asText(tasks: readonly Task[], changes: readonly TaskChange[], notes: readonly string[]): string {
   const [made, skipped] = [changes.filter((change) => !change.skipped), changes.filter((change) => change.skipped)];
   const section = (title: string, lines: readonly string[]): string[] =>
     lines.length > 0 ? [`\n${title}`, ...lines.map((line) => `  ${line}`)] : [];

@@ -1,11 +1,11 @@
 import { type Runtime, writeFileAtomic } from "@nodeboot/daemon";
 import unit from "../../../../systemd/kops-configuration.service";
 import settings from "../../../../systemd/kops-configuration.service.d/nodeboot.conf";
-import { Systemd } from "../host/systemd.ts";
-import type { World } from "../join/world.ts";
 import { renderCommand } from "../plan/render/command-line.ts";
 import { renderEnvironment } from "../plan/render/environment-file.ts";
-import { OWN_UNIT, OWN_UNIT_FILE } from "../state/paths.ts";
+import { OWN_UNIT, OWN_UNIT_FILE } from "../system/paths.ts";
+import type { Services } from "../system/services.ts";
+import { Systemd } from "../system/systemd.ts";
 
 const ENVIRONMENT_FILE = "/etc/sysconfig/kops-configuration";
 const PASSED_ON = /^AWS_(REGION|EC2_METADATA_SERVICE_ENDPOINT(_MODE)?|ENDPOINT_URL(_\w+)?)$/;
@@ -17,7 +17,7 @@ const PASSED_ON = /^AWS_(REGION|EC2_METADATA_SERVICE_ENDPOINT(_MODE)?|ENDPOINT_U
 export async function installUnit(
   command: readonly string[],
   dryrun: boolean,
-  { root, exec, log }: World,
+  { root, exec, log }: Services,
   runtime: Runtime,
 ): Promise<void> {
   const { env, signal, print } = runtime;

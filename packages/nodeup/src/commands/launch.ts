@@ -1,22 +1,19 @@
 import { existsSync } from "node:fs";
 import { errorMessage, type Runtime, writeFileAtomic } from "@nodeboot/daemon";
 import { parseUserData } from "@nodeboot/kops";
-import { type Attempt, runJob } from "../executor/executor.ts";
-import { Systemd } from "../host/systemd.ts";
-import type { World } from "../join/world.ts";
-import { DEFAULT_CONF, type Options } from "../options.ts";
-import { OFF_SWITCH, OWN_UNIT } from "../state/paths.ts";
-import { UNOBSERVED } from "../status/progress.ts";
+import { type Attempt, runJob, unobserved } from "../executor/executor.ts";
+import type { Settings } from "../options.ts";
+import { OFF_SWITCH, OWN_UNIT } from "../system/paths.ts";
+import type { Services } from "../system/services.ts";
+import { Systemd } from "../system/systemd.ts";
 
 // User data waits behind the launcher.
 const PATIENCE_MS = 5000;
 
 /** Starts the join ahead of user data where that is certainly safe. Otherwise it does nothing, which is no failure. */
-export async function launch(options: Options, world: World, { signal }: Runtime): Promise<void> {
-  const { root, exec, log } = world;
-  const reason = await placeBootConfig(options.conf ?? (await root.locate(DEFAULT_CONF)), world, signal).catch(
-    errorMessage,
-  );
+export async function launch({ conf }: Settings, services: Services, { signal }: Runtime): Promise<void> {
+  const { exec, log } = services;
+  const reason = await placeBootConfig(conf, services, signal).catch(errorMessage);
   if (reason) return log.info(`leaving the start to user data: ${reason}`);
   if (!exec) return log.info(`the boot config is in place; skipped under --root: starting ${OWN_UNIT}`);
   await new Systemd(exec).queue("start", OWN_UNIT, signal);
@@ -24,12 +21,16 @@ export async function launch(options: Options, world: World, { signal }: Runtime
 }
 
 /** Returns the reason for not doing so. */
-async function placeBootConfig(conf: string, world: World, signal: AbortSignal): Promise<string | undefined> {
-  if (await world.root.exists(OFF_SWITCH)) return `${OFF_SWITCH} exists`;
+async function placeBootConfig(conf: string, services: Services, signal: AbortSignal): Promise<string | undefined> {
+  if (await services.root.exists(OFF_SWITCH)) return `${OFF_SWITCH} exists`;
   // User data runs only at the first boot, and what it wrote then stands.
   if (existsSync(conf)) return undefined;
-  const job = { id: "UserData", after: [], run: (attempt: Attempt) => world.imds.bytes("user-data", attempt.signal) };
-  const bytes = await runJob(job, { ...world, observer: UNOBSERVED, timeoutMs: PATIENCE_MS }, signal);
+  const job = {
+    id: "UserData",
+    after: [],
+    run: (attempt: Attempt) => services.imds.bytes("user-data", attempt.signal),
+  };
+  const bytes = await runJob(job, unobserved(services, PATIENCE_MS), signal);
   if (!bytes) return "the instance has none";
   const { bootConfig, obstacles } = await parseUserData(bytes);
   if (bootConfig === undefined) return "it is not kOps's";

@@ -1,8 +1,7 @@
 import { existsSync } from "node:fs";
 import { describeProblem, formatDuration, type Runtime } from "@nodeboot/daemon";
-import type { Root } from "../host/root.ts";
 import type { Options } from "../options.ts";
-import { certificateExpiries } from "../pki/expiries.ts";
+import { certificateExpiries } from "../state/expiries.ts";
 import {
   readDrift,
   readRunStatus,
@@ -10,8 +9,9 @@ import {
   renewalIsUnfinished,
   type RunStatus,
   type TaskStatus,
-} from "../status/format.ts";
+} from "../status/files.ts";
 import { criticalPath, drawTimeline } from "../status/timeline.ts";
+import type { Root } from "../system/root.ts";
 
 const DAY_MS = 86_400_000;
 const SETTLED = ["configured", "warming", "adopted", "handed-over"];

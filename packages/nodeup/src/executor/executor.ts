@@ -10,7 +10,7 @@ import {
   withScope,
   withTimeout,
 } from "@nodeboot/daemon";
-import { checkGraph, dependentsOf, type GraphNode } from "./graph.ts";
+import { checkGraph, type GraphNode, releaser } from "./graph.ts";
 import { isCheap, pollDelay, refusalDelay } from "./retry-policy.ts";
 
 export interface Attempt {
@@ -46,28 +46,23 @@ const NAMES_SHOWN = 5;
 /** Starts each job the moment its dependencies have finished. The first to fail for good aborts the others. */
 export async function runJobs(jobs: readonly Job[], settings: ExecutorSettings, parent: AbortSignal): Promise<void> {
   checkGraph(jobs);
-  const dependents = dependentsOf(jobs);
-  const blockers = new Map(jobs.map(({ id, after }) => [id, new Set(after).size]));
+  const release = releaser(jobs);
+  const blocked = new Set(jobs.map(({ id }) => id));
   const running = new Set<string>();
 
   await withScope(parent, async (signal, abort) => {
     const launch = async (job: Job): Promise<void> => {
-      blockers.delete(job.id);
+      blocked.delete(job.id);
       running.add(job.id);
       try {
         await runJob(job, settings, signal);
       } catch (error) {
         running.delete(job.id);
-        if (!signal.aborted) abort(withBystanders(classify(error), running, blockers.keys()));
+        if (!signal.aborted) abort(withBystanders(classify(error), running, blocked));
         return;
       }
       running.delete(job.id);
-      const freed = (dependents.get(job.id) ?? []).filter(({ id }) => {
-        const left = (blockers.get(id) ?? 0) - 1;
-        blockers.set(id, left);
-        return left === 0;
-      });
-      await Promise.all(freed.map(launch));
+      await Promise.all(release(job.id).map(launch));
     };
     // This also waits for aborted jobs to end, so that two runs never overlap.
     await Promise.all(jobs.filter(({ after }) => after.length === 0).map(launch));
@@ -143,4 +138,14 @@ function withBystanders(error: DaemonError, running: Iterable<string>, blocked: 
       : `; ${label}: ${ids.slice(0, NAMES_SHOWN).join(", ")}${ids.length > NAMES_SHOWN ? ` and ${ids.length - NAMES_SHOWN} more` : ""}`;
   const message = error.message + list("aborted", [...running]) + list("not started", [...blocked]);
   return new DaemonError(error.code, message, error);
+}
+
+/** For work that leaves no trace. */
+const UNOBSERVED: Observer = { started: () => {}, finished: () => {}, failed: () => {} };
+
+export function unobserved(
+  { clock, random, log }: Pick<ExecutorSettings, "clock" | "random" | "log">,
+  timeoutMs: number,
+): ExecutorSettings {
+  return { clock, random, log, observer: UNOBSERVED, timeoutMs };
 }

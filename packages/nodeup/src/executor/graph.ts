@@ -7,11 +7,17 @@ export interface GraphNode {
   readonly writes?: readonly string[];
 }
 
-/** For each id, the nodes that wait for it. */
-export function dependentsOf<Node extends GraphNode>(nodes: readonly Node[]): Map<string, Node[]> {
-  const dependents = new Map<string, Node[]>(nodes.map(({ id }) => [id, []]));
-  for (const node of nodes) for (const id of new Set(node.after)) dependents.get(id)?.push(node);
-  return dependents;
+/** A function to call as each node ends. It returns those that now wait for nothing. */
+export function releaser<Node extends GraphNode>(nodes: readonly Node[]): (id: string) => Node[] {
+  const dependents = new Map<string, { node: Node; blockers: Set<string> }[]>(nodes.map(({ id }) => [id, []]));
+  for (const node of nodes) {
+    const blockers = new Set(node.after);
+    for (const id of blockers) dependents.get(id)?.push({ node, blockers });
+  }
+  return (id) =>
+    (dependents.get(id) ?? []).flatMap(({ node, blockers }) =>
+      blockers.delete(id) && blockers.size === 0 ? node : [],
+    );
 }
 
 /** Refuses a graph that could not run to its end, or whose result would depend on timing. */
@@ -41,21 +47,20 @@ export function checkGraph(nodes: readonly GraphNode[]): void {
   }
 }
 
+/** The nodes in an order in which they could run. Those that wait for a cycle are left out. */
+export function inOrder<Node extends GraphNode>(nodes: readonly Node[]): Node[] {
+  const release = releaser(nodes);
+  const ordered = nodes.filter(({ after }) => after.length === 0);
+  for (const { id } of ordered) ordered.push(...release(id));
+  return ordered;
+}
+
 function findCycle(nodes: readonly GraphNode[]): string[] | undefined {
-  const dependents = dependentsOf(nodes);
-  const waiting = new Map(nodes.map(({ id, after }) => [id, new Set(after)]));
-  const free = nodes.filter(({ after }) => after.length === 0);
-  for (const { id } of free) {
-    waiting.delete(id);
-    for (const dependent of dependents.get(id) ?? []) {
-      const blockers = waiting.get(dependent.id);
-      blockers?.delete(id);
-      if (blockers?.size === 0) free.push(dependent);
-    }
-  }
+  const waiting = new Map(nodes.map(({ id, after }) => [id, after]));
+  for (const { id } of inOrder(nodes)) waiting.delete(id);
   // Whatever is left waits for something else that is left, so any walk ends in a cycle.
   const walk = new Set<string>();
-  for (let [id] = waiting.keys(); id !== undefined; [id] = waiting.get(id) ?? []) {
+  for (let [id] = waiting.keys(); id !== undefined; id = waiting.get(id)?.find((other) => waiting.has(other))) {
     if (walk.has(id)) return [...[...walk].slice([...walk].indexOf(id)), id];
     walk.add(id);
   }

@@ -1,5 +1,5 @@
 import { DaemonError } from "@nodeboot/daemon";
-import type { Root } from "../host/root.ts";
+import type { Root } from "../system/root.ts";
 
 export interface Distribution {
   /** os-release's ID, such as `ubuntu`. */

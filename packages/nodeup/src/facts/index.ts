@@ -1,10 +1,10 @@
 import { statfs } from "node:fs/promises";
 import { type Imds, type InstanceIdentity, LIFECYCLE_STATE } from "@nodeboot/aws";
 import { unlessMissing } from "@nodeboot/daemon";
-import { type BootConfig, isIpv6Only, type NodeupConfig, podsUseEnis, wantsNvidia } from "@nodeboot/kops";
-import type { Root } from "../host/root.ts";
-import type { InstanceTypeInfo } from "../join/instance-type.ts";
+import { isIpv6Only, type NodeupConfig, podsUseEnis, wantsNvidia } from "@nodeboot/kops";
+import type { Root } from "../system/root.ts";
 import { claimsNewInterfaces, type Distribution, needsNftables, readDistribution } from "./distribution.ts";
+import type { InstanceTypeInfo } from "./instance-type.ts";
 import { kernelWithoutExtraModules } from "./kernel.ts";
 import { findPrimaryInterface, readAddressBasedName, readLocalIpv4 } from "./network.ts";
 
@@ -36,7 +36,6 @@ export interface HostFacts {
 }
 
 export interface FactInputs {
-  readonly boot: BootConfig;
   readonly config: NodeupConfig;
   readonly identity: InstanceIdentity;
   readonly imds: Imds;

@@ -1,5 +1,5 @@
 import { release } from "node:os";
-import type { Root } from "../host/root.ts";
+import type { Root } from "../system/root.ts";
 
 /** Whether the running kernel's index lists a module: `builtin` for those built in, `dep` for those on disk. */
 export async function listsModule(root: Root, index: "builtin" | "dep", name: string): Promise<boolean> {

@@ -2,7 +2,7 @@ import { readdir } from "node:fs/promises";
 import { isIPv4 } from "node:net";
 import type { Imds, InstanceIdentity } from "@nodeboot/aws";
 import { DaemonError, unlessMissing } from "@nodeboot/daemon";
-import type { Root } from "../host/root.ts";
+import type { Root } from "../system/root.ts";
 
 const INTERFACES = "/sys/class/net";
 

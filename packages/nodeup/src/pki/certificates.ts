@@ -1,6 +1,5 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { errorMessage } from "@nodeboot/daemon";
-import type { CertificateName } from "../plan/task.ts";
 
 /** Both in PEM. */
 export interface Credential {
@@ -8,20 +7,20 @@ export interface Credential {
   readonly key: string;
 }
 
-export interface Expectation {
-  readonly name: CertificateName;
-  readonly nodeName: string;
-  readonly caBundle: string;
-  readonly now: number;
-}
+export type Credentials = Readonly<Record<string, Credential>>;
 
-const COMMON_NAMES: Record<CertificateName, (nodeName: string) => string> = {
-  kubelet: (nodeName) => `system:node:${nodeName}`,
-  "kubelet-server": (nodeName) => nodeName,
-  "kube-proxy": () => "system:kube-proxy",
-  "kube-router": () => "system:kube-router",
-  "etcd-client-cilium": () => "cilium",
-};
+export interface CertificateRequest {
+  /** By which tasks, the saved state and kops-controller know it. */
+  readonly name: string;
+  readonly commonName: string;
+  readonly organization?: string;
+  /** The host names and addresses of a server. A client has none. */
+  readonly serves?: readonly string[];
+  /** The signing keyset, such as `kubernetes-ca`, the id of its keypair, and its PEM bundle. */
+  readonly signer: string;
+  readonly keypairId: string;
+  readonly caBundle: string;
+}
 
 export function certificatesIn(bundle: string): string[] {
   return bundle.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
@@ -41,7 +40,8 @@ export function expiryOf({ certificate }: Credential): number {
  */
 export function credentialFault(
   credential: Credential,
-  { name, nodeName, caBundle, now }: Expectation,
+  { commonName: wanted, caBundle }: Pick<CertificateRequest, "commonName" | "caBundle">,
+  now: number,
 ): string | undefined {
   try {
     const certificate = new X509Certificate(credential.certificate);
@@ -49,7 +49,7 @@ export function credentialFault(
     const signedBy = (ca: X509Certificate): boolean => certificate.checkIssued(ca) && certificate.verify(ca.publicKey);
     if (!certificatesIn(caBundle).some((pem) => signedBy(new X509Certificate(pem))))
       return "is not signed by the cluster's CA";
-    const [actual, wanted] = [commonName(certificate), COMMON_NAMES[name](nodeName)];
+    const actual = commonName(certificate);
     if (actual !== wanted) return `names "${actual}", not "${wanted}"`;
     return expiryOf(credential) <= now ? `expired on ${certificate.validTo}` : undefined;
   } catch (error) {

@@ -1,8 +1,9 @@
 import { DaemonError } from "@nodeboot/daemon";
 import { type Asset, type CustomBuild, parseAsset } from "@nodeboot/kops";
+import type { AssetSource } from "../downloads/cache.ts";
 import type { PlanInput } from "./builder.ts";
-import { fileId } from "./steps.ts";
-import type { ArchiveTask, AssetSource, Task } from "./task.ts";
+import { fileId } from "./make-task.ts";
+import type { ArchiveTask, Task } from "./task.ts";
 
 export type AssetRole =
   "kubelet" | "kubectl" | "ecr-credential-provider" | "runc" | "crictl" | "nerdctl" | "containerd" | "cni-plugins";

@@ -1,12 +1,22 @@
-import type { BootConfig, NodeupConfig } from "@nodeboot/kops";
+import type { NodeupConfig } from "@nodeboot/kops";
 import type { HostFacts } from "../facts/index.ts";
-import type { CertificateRequest, Task, TaskId } from "./task.ts";
+import type { CertificateRequest } from "../pki/certificates.ts";
+import type { Task, TaskId } from "./task.ts";
 
-export interface PlanInput {
-  readonly boot: BootConfig;
+/** What a source says that a node should be, on whichever machine. */
+export interface NodeSpec {
+  readonly role: "Node";
+  readonly cluster: {
+    readonly apiServer: string;
+    readonly caBundle: string;
+    /** Those of the control plane, where no name server knows them. */
+    readonly addresses: readonly string[];
+  };
   readonly config: NodeupConfig;
-  /** What kops-controller sent with the config, by name. */
   readonly secrets: Readonly<Record<string, Uint8Array>>;
+}
+
+export interface PlanInput extends NodeSpec {
   readonly facts: HostFacts;
 }
 

@@ -1,9 +1,9 @@
 import { posix } from "node:path";
 import { isWithin, type NodeupConfig } from "@nodeboot/kops";
-import { CACHE_DIRECTORY } from "../state/paths.ts";
+import { CACHE_DIRECTORY } from "../system/paths.ts";
 import type { HookPlan } from "./components/hooks.ts";
 import { Edges } from "./edges.ts";
-import { CONTAINERD_UNIT, ids, KUBELET_UNIT, PACKAGES_TASK, SYSCTL_TASK, unitId } from "./steps.ts";
+import { CONTAINERD_UNIT, ids, KUBELET_UNIT, PACKAGES_TASK, SYSCTL_TASK, unitId } from "./make-task.ts";
 import type { FileTask, Task, TaskEdges, TaskId } from "./task.ts";
 
 const CONTAINERD = unitId(CONTAINERD_UNIT);
@@ -30,7 +30,7 @@ export function isPackageSource(path: string): boolean {
   return PACKAGE_SOURCES.test(path);
 }
 
-export interface Roles {
+export interface Ordering {
   readonly beforeKubelet: readonly TaskId[];
   readonly disruptive: readonly TaskId[];
   readonly hooks: HookPlan;
@@ -38,18 +38,22 @@ export interface Roles {
 }
 
 /** Adds the edges that no single builder can know. */
-export function orderAcrossComponents(tasks: readonly Task[], config: NodeupConfig, roles: Roles): Task[] {
+export function orderAcrossComponents(tasks: readonly Task[], config: NodeupConfig, ordering: Ordering): Task[] {
   const edges = new Edges(tasks);
   const fetches = edges.ofKind((kind) => NETWORK_USERS.includes(kind));
-  for (const id of roles.disruptive) edges.wait(id, fetches);
+  for (const id of ordering.disruptive) edges.wait(id, fetches);
   // Images need containerd, which may itself wait for a hook, so they come after the cut instead of before it.
-  for (const task of tasks) if ("reference" in task) edges.wait(task.id, roles.disruptive);
+  for (const task of tasks) if ("reference" in task) edges.wait(task.id, ordering.disruptive);
 
   orderVolumes(edges, tasks, config);
-  orderFileAssets(edges, tasks, roles);
-  orderHooks(edges, roles);
+  orderFileAssets(edges, tasks, ordering);
+  orderHooks(edges, ordering);
   // Pods arrive as soon as kubelet registers, so the machine must be complete by then.
-  edges.wait(KUBELET, [...edges.ofKind((kind) => kind !== "unit"), ...roles.beforeKubelet, ...ids(roles.hooks.tasks)]);
+  edges.wait(KUBELET, [
+    ...edges.ofKind((kind) => kind !== "unit"),
+    ...ordering.beforeKubelet,
+    ...ids(ordering.hooks.tasks),
+  ]);
   return edges.toTasks();
 }
 
@@ -93,7 +97,7 @@ function selfAndParents(path: string): string[] {
   return paths;
 }
 
-function orderFileAssets(edges: Edges, tasks: readonly Task[], { fileAssets }: Roles): void {
+function orderFileAssets(edges: Edges, tasks: readonly Task[], { fileAssets }: Ordering): void {
   if (fileAssets.length === 0) return;
   const volumes = tasks.filter((task) => task.kind === "volume");
   for (const { id, path } of fileAssets) {
@@ -106,7 +110,7 @@ function orderFileAssets(edges: Edges, tasks: readonly Task[], { fileAssets }: R
   for (const id of edges.ofKind((kind) => kind === "unit")) edges.wait(id, [written]);
 }
 
-function orderHooks(edges: Edges, { hooks, disruptive }: Roles): void {
+function orderHooks(edges: Edges, { hooks, disruptive }: Ordering): void {
   if (hooks.beforeContainerd.length + hooks.afterContainerd.length === 0) return;
   const preparations = edges.ofKind((kind) => kind !== "unit" && kind !== "image" && kind !== "pod-restart");
   const ready = edges.milestone("FilesAndPackages", [...preparations, ...disruptive]);

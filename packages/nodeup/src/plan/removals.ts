@@ -1,6 +1,6 @@
 import { isWithin } from "@nodeboot/kops";
 import { Edges } from "./edges.ts";
-import { ids, unit, unitId } from "./steps.ts";
+import { ids, unit, unitId } from "./make-task.ts";
 import type { RemovalTask, Task, TaskId } from "./task.ts";
 
 /** To stop one of these would unmount a file system, or end every process in it. */

@@ -1,26 +1,11 @@
+import type { AssetSource } from "../downloads/cache.ts";
+import type { CertificateRequest } from "../pki/certificates.ts";
+
 /** Shown in logs and status, such as `File//etc/crictl.yaml` or `Service/kubelet.service`. */
 export type TaskId = string;
 
 /** The id of the certificate request. Operators search their logs for kOps's name of it. */
 export const BOOTSTRAP_TASK: TaskId = "BootstrapClient";
-
-/** A download that is trusted through its hash alone. */
-export interface AssetSource {
-  /** Lower-case hex SHA-256. */
-  readonly sha256: string;
-  /** Mirrors, best first. */
-  readonly urls: readonly string[];
-}
-
-export type CertificateName = "kubelet" | "kubelet-server" | "kube-proxy" | "kube-router" | "etcd-client-cilium";
-
-export interface CertificateRequest {
-  readonly name: CertificateName;
-  /** The signing keyset, such as `kubernetes-ca`, the id of its keypair, and its PEM bundle. */
-  readonly signer: string;
-  readonly keypairId: string;
-  readonly caBundle: string;
-}
 
 export interface FileTask {
   readonly kind: "file";
@@ -73,7 +58,7 @@ export type CredentialTask = {
   readonly kind: "credential";
   readonly path: string;
   readonly mode: number;
-  readonly name: CertificateName;
+  readonly name: string;
 } & ({ readonly form: "certificate" | "key" } | { readonly form: "kubeconfig"; readonly server: string });
 
 /** A download that is installed as it is. */

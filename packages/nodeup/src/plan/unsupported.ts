@@ -1,21 +1,15 @@
 import { DaemonError } from "@nodeboot/daemon";
-import { type BootConfig, bootRefusals, configRefusals, wantsNvidia } from "@nodeboot/kops";
+import { configRefusals, wantsNvidia } from "@nodeboot/kops";
 import { isSupported } from "../facts/distribution.ts";
 import type { PlanInput } from "./builder.ts";
 
 const DISTRIBUTIONS = "Ubuntu from 22.04, Debian from 12, Amazon Linux 2023, and RHEL and Rocky from 9";
 
-/** Refuses what kube_env.yaml alone shows, so that such an instance asks nothing of the network. */
-export function refuseUnsupportedBoot(boot: BootConfig): void {
-  refuse(bootRefusals(boot));
-}
-
-export function refuseUnsupported({ boot, config, facts: { distribution, instanceType } }: PlanInput): void {
+export function refuseUnsupported({ config, facts: { distribution, instanceType } }: PlanInput): void {
   const release = `${distribution.id} ${distribution.version}`.trim();
   refuse([
     ...(isSupported(distribution) ? [] : [`the distribution ${release} (only ${DISTRIBUTIONS})`]),
     ...(wantsNvidia(config) && instanceType?.gpuMakers.length ? [`NvidiaGPU (${instanceType.name} has a GPU)`] : []),
-    ...bootRefusals(boot),
     ...configRefusals(config),
   ]);
 }

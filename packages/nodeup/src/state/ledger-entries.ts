@@ -1,4 +1,4 @@
-import { PACKAGES_TASK, UNIT_DIRECTORY } from "../plan/steps.ts";
+import { PACKAGES_TASK, UNIT_DIRECTORY } from "../plan/make-task.ts";
 import type { Task, TaskId } from "../plan/task.ts";
 import type { LedgerEntry } from "./ledger.ts";
 import { hashOf } from "./originals.ts";

@@ -1,7 +1,7 @@
 import { DaemonError, discardStaged, type Log, parseJson, writeFileAtomic } from "@nodeboot/daemon";
 import * as z from "zod/mini";
-import type { Root } from "../host/root.ts";
-import { STATE_DIRECTORY } from "./paths.ts";
+import { STATE_DIRECTORY } from "../system/paths.ts";
+import type { Root } from "../system/root.ts";
 
 export const LEDGER_FILE = `${STATE_DIRECTORY}/written.json`;
 const FORMAT_VERSION = 1;

@@ -3,8 +3,8 @@ import { once } from "node:events";
 import { mkdir, open } from "node:fs/promises";
 import { dirname } from "node:path";
 import { DaemonError, type Log } from "@nodeboot/daemon";
-import type { Root } from "../host/root.ts";
-import { RUN_DIRECTORY } from "./paths.ts";
+import { RUN_DIRECTORY } from "../system/paths.ts";
+import type { Root } from "../system/root.ts";
 
 /**
  * Runs `work` while no other nodeup changes this root. Node has no flock, so util-linux's takes the lock on our

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { mkdir, rm, stat, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import { syncDirectory, unlessMissing } from "@nodeboot/daemon";
-import type { Root } from "../host/root.ts";
+import type { Root } from "../system/root.ts";
 
 /** A durable set of names: one empty file each, so there is nothing to be half-written. */
 export class Markers {

@@ -1,20 +1,26 @@
 import { rm } from "node:fs/promises";
 import { DaemonError, type Log, parseJson, writeFileAtomic } from "@nodeboot/daemon";
+import { configHash } from "@nodeboot/kops";
 import * as z from "zod/mini";
-import type { ServedConfig } from "../controller/protocol.ts";
-import type { Root } from "../host/root.ts";
-import type { InstanceTypeInfo } from "../join/instance-type.ts";
-import type { Credential } from "../pki/certificates.ts";
-import { STATE_DIRECTORY } from "./paths.ts";
+import type { InstanceTypeInfo } from "../facts/instance-type.ts";
+import type { Credentials } from "../pki/certificates.ts";
+import { STATE_DIRECTORY } from "../system/paths.ts";
+import type { Root } from "../system/root.ts";
 
 export const STATE_FILE = `${STATE_DIRECTORY}/node.json`;
 const FORMAT_VERSION = 1;
 
-/** All that the controller gave this instance, so that a reboot does not need it. */
+/** nodeupconfig.yaml exactly as served, and the node's secrets in base64. */
+export interface Documents {
+  readonly text: string;
+  readonly secrets: Readonly<Record<string, string>>;
+}
+
+/** All that the source gave this instance, so that a reboot does not need it. */
 export interface NodeState {
   readonly instanceId: string;
-  readonly config: ServedConfig;
-  readonly credentials: Readonly<Record<string, Credential>>;
+  readonly config: Documents;
+  readonly credentials: Credentials;
   /** What EC2 said, where the plan needed it. */
   readonly instanceType?: InstanceTypeInfo | undefined;
   /** The boot config that goes with `config`, as JSON. */
@@ -62,6 +68,11 @@ export async function loadNodeState(root: Root, log: Log): Promise<NodeState | u
   if (!state)
     log.warn({ code: "STATE_DAMAGED", message: `${STATE_FILE} is damaged; the controller will be asked again` });
   return state;
+}
+
+/** Whether this machine was set up from the config that `key` names, so that the saved one serves. */
+export function isCurrent(state: NodeState | undefined, key: string): boolean {
+  return state !== undefined && !state.adopted && configHash(state.config.text) === key;
 }
 
 export async function saveNodeState(root: Root, state: NodeState): Promise<void> {

@@ -2,11 +2,11 @@ import { createHash } from "node:crypto";
 import { constants, copyFile, lstat, mkdir, readdir, readFile, readlink, rm, symlink } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { commitStaged, discardStaged, MiB, stageFile, stagingPath, unlessMissing } from "@nodeboot/daemon";
-import { hashFile } from "../assets/hash-file.ts";
-import type { Root } from "../host/root.ts";
-import { GENERATED } from "../plan/steps.ts";
+import { hashFile } from "../downloads/hash-file.ts";
+import { GENERATED } from "../plan/make-task.ts";
+import { STATE_DIRECTORY } from "../system/paths.ts";
+import type { Root } from "../system/root.ts";
 import { fileNameFor } from "./markers.ts";
-import { STATE_DIRECTORY } from "./paths.ts";
 
 /** A copy of each file or link that was there before we first wrote its path. */
 const ORIGINALS = `${STATE_DIRECTORY}/originals.v1`;

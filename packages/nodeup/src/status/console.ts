@@ -1,6 +1,6 @@
 import { constants, writeFile } from "node:fs/promises";
 import { describeProblem, errorMessage, type Log, type Problem, redact } from "@nodeboot/daemon";
-import type { Root } from "../host/root.ts";
+import type { Root } from "../system/root.ts";
 
 const LINE_LIMIT = 700;
 // It must not become our terminal, block on a slow line, or be created where it is missing.

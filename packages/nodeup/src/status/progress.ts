@@ -8,9 +8,9 @@ import {
   redact,
 } from "@nodeboot/daemon";
 import type { Job, Observer } from "../executor/executor.ts";
-import type { Root } from "../host/root.ts";
+import type { Root } from "../system/root.ts";
 import type { SerialConsole } from "./console.ts";
-import { keepSlowestRun, type RunStatus, type TaskStatus, writeRunStatus } from "./format.ts";
+import { keepSlowestRun, type RunStatus, type TaskStatus, writeRunStatus } from "./files.ts";
 
 const TICK_MS = 1000;
 const STUCK_AFTER_MS = 30_000;
@@ -141,6 +141,3 @@ export class Progress implements Observer {
 function plain({ code, message, hint }: Problem): Problem {
   return { code, message: redact(message), hint };
 }
-
-/** For work that leaves no trace. */
-export const UNOBSERVED: Observer = { started: () => {}, finished: () => {}, failed: () => {} };

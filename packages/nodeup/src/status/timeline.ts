@@ -1,5 +1,5 @@
 import { formatDuration } from "@nodeboot/daemon";
-import type { RunStatus, TaskStatus } from "./format.ts";
+import type { RunStatus, TaskStatus } from "./files.ts";
 
 const WIDTH = 40;
 

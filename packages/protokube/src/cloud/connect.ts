@@ -1,5 +1,5 @@
 import { isIPv4, isIPv6 } from "node:net";
-import { createAwsApi, type Imds, InstanceCredentials, partitionOf, readIdentity } from "@nodeboot/aws";
+import { ec2Api, type Imds, InstanceCredentials, partitionOf, readIdentity, route53Api } from "@nodeboot/aws";
 import { type Clock, DaemonError, type Egress } from "@nodeboot/daemon";
 import type { Cloud, OwnAddress } from "../effects.ts";
 import { canonicalAddress } from "../names.ts";
@@ -21,7 +21,8 @@ export async function connectCloud({ imds, egress, clock, env }: Links, signal: 
     ownAddresses(imds, signal),
   ]);
   const credentials = new InstanceCredentials(imds, clock);
-  const { route53, ec2 } = createAwsApi({ region, credentials, egress, clock });
+  const aws = { region, credentials, egress, clock };
+  const [route53, ec2] = [route53Api(aws), ec2Api(aws)];
   const principal = async (): Promise<string> =>
     env.AWS_ACCESS_KEY_ID && env.AWS_SECRET_ACCESS_KEY
       ? "the owner of AWS_ACCESS_KEY_ID"

@@ -1,4 +1,4 @@
-import { type AwsApi, AwsError } from "@nodeboot/aws";
+import { type Ec2Api, AwsError } from "@nodeboot/aws";
 import type { Fleet, Instance } from "../effects.ts";
 import { canonicalAddress } from "../names.ts";
 import type { Explain } from "./explain.ts";
@@ -14,7 +14,7 @@ const LIVE_STATES = ["pending", "running"];
 // Keeps a page of large instances, each with hundreds of addresses, well within the limit on a reply.
 const INSTANCES_A_PAGE = 100;
 
-export function ec2Fleet(ec2: AwsApi["ec2"], explain: Explain): Fleet {
+export function ec2Fleet(ec2: Ec2Api, explain: Explain): Fleet {
   async function describe(query: Query, signal: AbortSignal): Promise<Instance[]> {
     const instances: Instance[] = [];
     let NextToken: string | undefined;

@@ -1,4 +1,4 @@
-import { type AwsApi, AwsError } from "@nodeboot/aws";
+import { type Route53Api, AwsError } from "@nodeboot/aws";
 import { DaemonError } from "@nodeboot/daemon";
 import type { Holding, Records, RecordSet, Swap, Zone, Zones } from "../effects.ts";
 import { bareZoneId, canonicalName, type RecordType } from "../names.ts";
@@ -18,7 +18,7 @@ interface ListedSet {
   readonly TrafficPolicyInstanceId?: string;
 }
 
-export function route53Zones(route53: AwsApi["route53"], explain: Explain): Zones {
+export function route53Zones(route53: Route53Api, explain: Explain): Zones {
   return {
     async list(signal) {
       const zones: Zone[] = [];
@@ -39,7 +39,7 @@ export function route53Zones(route53: AwsApi["route53"], explain: Explain): Zone
   };
 }
 
-export function route53Records(route53: AwsApi["route53"], explain: Explain): Records {
+export function route53Records(route53: Route53Api, explain: Explain): Records {
   return {
     async read(HostedZoneId, name, signal) {
       const isOurs = (listed = ""): boolean => canonicalName(listed) === name;

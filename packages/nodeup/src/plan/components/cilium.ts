@@ -1,6 +1,6 @@
 import type { Contribution, PlanInput } from "../builder.ts";
 import { pemFile, required } from "../credentials.ts";
-import { file, ids, KUBELET_UNIT, unit, unitFile } from "../steps.ts";
+import { file, ids, KUBELET_UNIT, unit, unitFile } from "../make-task.ts";
 import type { Task } from "../task.ts";
 
 const ETCD_CLIENT = "etcd-client-cilium";
@@ -22,7 +22,7 @@ export function ciliumEtcd({ config }: PlanInput): Contribution {
   const caBundle = required(config.CAs[ETCD_SIGNER], `CAs.${ETCD_SIGNER}`);
   const keypairId = required(config.KeypairIDs[ETCD_SIGNER], `KeypairIDs.${ETCD_SIGNER}`);
   return {
-    certificates: [{ name: ETCD_CLIENT, signer: ETCD_SIGNER, keypairId, caBundle }],
+    certificates: [{ name: ETCD_CLIENT, commonName: "cilium", signer: ETCD_SIGNER, keypairId, caBundle }],
     tasks: [
       file(`${PKI_DIRECTORY}/etcd-ca.crt`, caBundle, { mode: 0o600 }),
       pemFile(ETCD_CLIENT, "certificate", `${PKI_DIRECTORY}/${ETCD_CLIENT}.crt`),

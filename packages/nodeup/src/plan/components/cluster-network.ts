@@ -2,7 +2,7 @@ import { isIpv6Only } from "@nodeboot/kops";
 import { isRelease, usesApt } from "../../facts/distribution.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
 import { certificateRequest, podKubeconfig } from "../credentials.ts";
-import { fileId, PACKAGES_TASK } from "../steps.ts";
+import { fileId, PACKAGES_TASK } from "../make-task.ts";
 import type { Task } from "../task.ts";
 
 export function calico({ config: { Networking }, facts }: PlanInput): Contribution {
@@ -18,7 +18,7 @@ export function kubeRouter(input: PlanInput): Contribution {
   const link: Task = { id: fileId(path), kind: "symlink", path, target: "/etc/iproute2", after: [PACKAGES_TASK] };
   const isRecent = isRelease(distribution, "debian", 13) || isRelease(distribution, "ubuntu", 24.1);
   return {
-    certificates: [certificateRequest(input, "kube-router")],
+    certificates: [certificateRequest(input, "kube-router", { commonName: "system:kube-router" })],
     tasks: [
       ...podKubeconfig(input, "kube-router", "/var/lib/kube-router/kubeconfig"),
       ...(usesApt(distribution) && !isRecent ? [link] : []),
@@ -27,10 +27,10 @@ export function kubeRouter(input: PlanInput): Contribution {
 }
 
 /** With dns=none, user data gives the control plane's addresses and no name server knows them. */
-export function controlPlaneHosts({ boot: { APIServerIPs = [] }, config }: PlanInput): Contribution {
-  if (APIServerIPs.length === 0) return {};
+export function controlPlaneHosts({ cluster: { addresses }, config }: PlanInput): Contribution {
+  if (addresses.length === 0) return {};
   const names = ["api", "kops-controller"].map((service) => `${service}.internal.${config.ClusterName}`);
-  const records = Object.fromEntries(names.map((name) => [name, APIServerIPs]));
+  const records = Object.fromEntries(names.map((name) => [name, addresses]));
   return { tasks: [{ id: "UpdateEtcHosts", kind: "hosts", path: "/etc/hosts", records, after: [] }] };
 }
 

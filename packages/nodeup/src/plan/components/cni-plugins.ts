@@ -1,6 +1,6 @@
 import { executables } from "../assets.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
-import { directory } from "../steps.ts";
+import { directory } from "../make-task.ts";
 
 export function cniPlugins(input: PlanInput): Contribution {
   const tasks = input.config.UsesKubenet ? [] : [directory("/etc/cni/net.d")];

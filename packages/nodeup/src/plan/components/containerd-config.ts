@@ -8,7 +8,7 @@ import {
   REGISTRY_DIRECTORY,
 } from "@nodeboot/kops";
 import { stringify } from "smol-toml";
-import { file, linesFile } from "../steps.ts";
+import { file, linesFile } from "../make-task.ts";
 import type { Task } from "../task.ts";
 import { CNI_TEMPLATE } from "./kubenet.ts";
 

@@ -2,12 +2,12 @@ import { formatProblem, reviewContainerd, type SettingTable } from "@nodeboot/ko
 import { usesApt } from "../../facts/distribution.ts";
 import { executable, executables, hasAsset } from "../assets.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
+import { CONTAINERD_UNIT, ids, linesFile, PACKAGES_TASK, unit, unitFile } from "../make-task.ts";
 import { joinWords } from "../render/command-line.ts";
 import { renderEnvironment } from "../render/environment-file.ts";
 import { renderFlags } from "../render/settings.ts";
 import type { UnitFile } from "../render/unit-file.ts";
 import { renderYaml } from "../render/yaml.ts";
-import { CONTAINERD_UNIT, ids, linesFile, PACKAGES_TASK, unit, unitFile } from "../steps.ts";
 import type { Task } from "../task.ts";
 import { CONFIG_FILE, configFile, containerdNotes, mirrorFiles } from "./containerd-config.ts";
 import { cniTemplate, masquerade } from "./kubenet.ts";

@@ -1,7 +1,7 @@
 import { executable } from "../assets.ts";
 import type { PlanInput } from "../builder.ts";
+import { linesFile } from "../make-task.ts";
 import { renderYaml } from "../render/yaml.ts";
-import { linesFile } from "../steps.ts";
 import type { Task } from "../task.ts";
 
 const NAME = "ecr-credential-provider";

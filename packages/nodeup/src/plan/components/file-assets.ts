@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { effectiveFileAssets, FILE_ASSET_DIRECTORY } from "@nodeboot/kops";
 import type { PlanInput } from "../builder.ts";
-import { directory, file, UNIT_DIRECTORY } from "../steps.ts";
+import { directory, file, UNIT_DIRECTORY } from "../make-task.ts";
 import type { Task } from "../task.ts";
 import { refuse } from "../unsupported.ts";
 

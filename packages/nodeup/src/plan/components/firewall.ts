@@ -1,6 +1,6 @@
 import { needsNftables } from "../../facts/distribution.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
-import { command, file, GENERATED, ids, linesFile, PACKAGES_TASK, unit, unitFile, unitOff } from "../steps.ts";
+import { command, file, GENERATED, ids, linesFile, PACKAGES_TASK, unit, unitFile, unitOff } from "../make-task.ts";
 import type { Task } from "../task.ts";
 
 const FIREWALLD = "firewalld.service";

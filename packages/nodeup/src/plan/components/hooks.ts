@@ -1,6 +1,6 @@
 import { effectiveHooks, type NamedHook } from "@nodeboot/kops";
+import { ctr } from "../../system/ctr.ts";
 import type { PlanInput } from "../builder.ts";
-import { renderUnit } from "../render/unit-file.ts";
 import {
   CONTAINERD_UNIT,
   file,
@@ -11,7 +11,8 @@ import {
   unit,
   UNIT_DIRECTORY,
   unitId,
-} from "../steps.ts";
+} from "../make-task.ts";
+import { renderUnit } from "../render/unit-file.ts";
 import type { Task, TaskId } from "../task.ts";
 import { refuse } from "../unsupported.ts";
 
@@ -64,7 +65,7 @@ function definition(hook: NamedHook, address: string | undefined): string | unde
   const Unit = { Description: `kOps hook ${name}`, Requires: [...requires], Before: [...before] };
   if (!image) return [...renderUnit({ Unit, Service: {} }).slice(1), manifest, ""].join("\n");
 
-  const ctr = ["/usr/bin/ctr", ...(address ? ["--address", address] : []), "--namespace", "k8s.io"];
+  const client = ctr(address).with(0, "/usr/bin/ctr");
   const reference = fullReference(image);
   const options = [
     ...HOST_MOUNTS.flatMap((mount) => ["--mount", mount]),
@@ -76,8 +77,10 @@ function definition(hook: NamedHook, address: string | undefined): string | unde
     Unit: { ...Unit, Requires: [...requires, CONTAINERD_UNIT] },
     Service: {
       Type: "oneshot",
-      ExecStartPre: { command: [...ctr, "image", "pull", reference] },
-      ExecStart: { command: [...ctr, "run", "--rm", ...options, reference, name, ...(execContainer?.command ?? [])] },
+      ExecStartPre: { command: [...client, "image", "pull", reference] },
+      ExecStart: {
+        command: [...client, "run", "--rm", ...options, reference, name, ...(execContainer?.command ?? [])],
+      },
     },
     Install: { WantedBy: "multi-user.target" },
   });

@@ -1,9 +1,9 @@
 import { podsUseEnis } from "@nodeboot/kops";
 import { isRelease, isRhel9, usesApt } from "../../facts/distribution.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
+import { command, file, ids, linesFile, unit, unitOff } from "../make-task.ts";
 import { renderUnit } from "../render/unit-file.ts";
 import { renderYaml } from "../render/yaml.ts";
-import { command, file, ids, linesFile, unit, unitOff } from "../steps.ts";
 import type { Task } from "../task.ts";
 
 const POLICY_ROUTES = "policy-routes@*.service";

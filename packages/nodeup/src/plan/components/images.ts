@@ -1,7 +1,7 @@
 import { DaemonError } from "@nodeboot/daemon";
 import { firstOfEach, parseAsset, type SideloadedImage } from "@nodeboot/kops";
 import type { Contribution, PlanInput } from "../builder.ts";
-import { CONTAINERD_UNIT, unitId } from "../steps.ts";
+import { CONTAINERD_UNIT, unitId } from "../make-task.ts";
 import type { Task } from "../task.ts";
 
 /** Archives to side-load, and what a warm pool pulls so that the instance later joins quickly. */

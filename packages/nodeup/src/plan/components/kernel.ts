@@ -1,7 +1,7 @@
 import { isIpv6Only, type NodeupConfig } from "@nodeboot/kops";
 import { needsNftables } from "../../facts/distribution.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
-import { ids, linesFile, PACKAGES_TASK, SYSCTL_TASK } from "../steps.ts";
+import { ids, linesFile, PACKAGES_TASK, SYSCTL_TASK } from "../make-task.ts";
 import type { Task } from "../task.ts";
 
 type Sysctls = Readonly<Record<string, string | number>>;

@@ -1,10 +1,10 @@
 import { formatProblem, KUBE_PROXY_SETTINGS, type KubeProxyConfig, reviewKubeProxy } from "@nodeboot/kops";
 import { needsNftables } from "../../facts/distribution.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
-import { apiServerUrl, certificateRequest, podKubeconfig, required } from "../credentials.ts";
+import { certificateRequest, podKubeconfig, required } from "../credentials.ts";
+import { file, ids, linesFile } from "../make-task.ts";
 import { renderFlags } from "../render/settings.ts";
 import { renderYaml } from "../render/yaml.ts";
-import { file, ids, linesFile } from "../steps.ts";
 
 const STATE_DIRECTORY = "/var/lib/kube-proxy";
 const KUBECONFIG = `${STATE_DIRECTORY}/kubeconfig`;
@@ -39,7 +39,7 @@ export function kubeProxy(input: PlanInput): Contribution {
       restart,
       linesFile("/etc/kubernetes/manifests/kube-proxy.manifest", manifest, { after: ids(mounted) }),
     ],
-    certificates: [certificateRequest(input, "kube-proxy")],
+    certificates: [certificateRequest(input, "kube-proxy", { commonName: "system:kube-proxy" })],
     packages: settings.enabled && settings.proxyMode === "nftables" ? ["nftables"] : [],
     notes: [
       ...warnings.map(formatProblem),
@@ -89,7 +89,7 @@ function flags(input: PlanInput, settings: KubeProxyConfig): string[] {
     logLevel: 0,
     conntrackMaxPerCore: 131072,
     ...settings,
-    master: settings.master || apiServerUrl(input),
+    master: settings.master || input.cluster.apiServer,
     bindAddress: settings.bindAddress === "@aws" ? input.facts.localIpv4 : settings.bindAddress,
     hostnameOverride: input.facts.nodeName,
   });

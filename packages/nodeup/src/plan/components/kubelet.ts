@@ -1,14 +1,15 @@
 import { isIpv6Only, KUBELET_SETTINGS, type KubeletConfig, kubernetesMinor } from "@nodeboot/kops";
 import { hasPodAddresses } from "../../facts/index.ts";
+import { KUBELET_KUBECONFIG } from "../../system/paths.ts";
 import { executable } from "../assets.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
-import { CA_FILE, certificateRequest, clusterCaBundle, kubeconfig, pemFile } from "../credentials.ts";
+import { CA_FILE, certificateRequest, kubeconfig, pemFile } from "../credentials.ts";
+import { CONTAINERD_UNIT, directory, file, KUBELET_UNIT, linesFile, unit, unitFile } from "../make-task.ts";
 import { joinWords } from "../render/command-line.ts";
 import { renderEnvironment } from "../render/environment-file.ts";
 import { renderConfigKeys, renderFlags } from "../render/settings.ts";
 import type { UnitFile } from "../render/unit-file.ts";
 import { renderYaml } from "../render/yaml.ts";
-import { CONTAINERD_UNIT, directory, file, KUBELET_UNIT, linesFile, unit, unitFile } from "../steps.ts";
 import { runtimeEndpoint } from "./containerd.ts";
 import { ecrCredentialProvider } from "./ecr-credential-provider.ts";
 import { kubeletNotes, kubeletSettings, SERVING_CERTIFICATE, SERVING_KEY } from "./kubelet-settings.ts";
@@ -36,6 +37,7 @@ const SERVICE: UnitFile = {
 
 export function kubelet(input: PlanInput): Contribution {
   const settings = kubeletSettings(input);
+  const { nodeName } = input.facts;
   const provider = ecrCredentialProvider(input);
   const flags = [
     ...renderFlags(KUBELET_SETTINGS, settings),
@@ -51,8 +53,8 @@ export function kubelet(input: PlanInput): Contribution {
     linesFile(ENVIRONMENT_FILE, renderEnvironment({ DAEMON_ARGS: joinWords(flags), HOME: "/root" })),
     linesFile(CONFIG_FILE, renderYaml(configuration(input, settings))),
     provider.config,
-    file(CA_FILE, clusterCaBundle(input), { mode: 0o600 }),
-    kubeconfig(input, "kubelet", "/var/lib/kubelet/kubeconfig"),
+    file(CA_FILE, input.cluster.caBundle, { mode: 0o600 }),
+    kubeconfig(input, "kubelet", KUBELET_KUBECONFIG),
     pemFile("kubelet-server", "certificate", SERVING_CERTIFICATE),
     pemFile("kubelet-server", "key", SERVING_KEY),
   ];
@@ -64,7 +66,10 @@ export function kubelet(input: PlanInput): Contribution {
   const service = unit(KUBELET_UNIT, { inputs, enabled: on, running: on });
   return {
     tasks: [...inputs, provider.binary, ...staticPods, ...cloudConfig, service],
-    certificates: [certificateRequest(input, "kubelet"), certificateRequest(input, "kubelet-server")],
+    certificates: [
+      certificateRequest(input, "kubelet", { commonName: `system:node:${nodeName}`, organization: "system:nodes" }),
+      certificateRequest(input, "kubelet-server", { commonName: nodeName, serves: [nodeName] }),
+    ],
     notes: kubeletNotes(input),
   };
 }

@@ -1,5 +1,5 @@
 import { isIpv6Only, type NodeupConfig } from "@nodeboot/kops";
-import { file } from "../steps.ts";
+import { file } from "../make-task.ts";
 import type { Task } from "../task.ts";
 import { rulesAtBoot } from "./firewall.ts";
 

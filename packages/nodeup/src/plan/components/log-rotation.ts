@@ -1,5 +1,5 @@
 import type { Contribution, PlanInput } from "../builder.ts";
-import { ids, linesFile, PACKAGES_TASK, unit, unitFile } from "../steps.ts";
+import { ids, linesFile, PACKAGES_TASK, unit, unitFile } from "../make-task.ts";
 
 /** kOps gives every instance the same list, whichever of these run on it. */
 const LOGS = [

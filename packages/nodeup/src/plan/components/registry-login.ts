@@ -1,5 +1,5 @@
 import type { Contribution, PlanInput } from "../builder.ts";
-import { file } from "../steps.ts";
+import { file } from "../make-task.ts";
 
 /** kubelet reads this file again every few minutes, so a change needs no restart. */
 export function registryLogin({ secrets: { dockerconfig } }: PlanInput): Contribution {

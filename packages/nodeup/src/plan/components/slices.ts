@@ -1,7 +1,7 @@
 import { firstOfEach, isUnitName } from "@nodeboot/kops";
 import type { Contribution, PlanInput } from "../builder.ts";
+import { unitFile } from "../make-task.ts";
 import type { UnitFile } from "../render/unit-file.ts";
-import { unitFile } from "../steps.ts";
 import type { Task } from "../task.ts";
 
 const FIELDS = ["kubeletCgroups", "runtimeCgroups", "systemCgroups"] as const;

@@ -1,6 +1,6 @@
 import { usesApt } from "../../facts/distribution.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
-import { linesFile, PACKAGES_TASK, unit } from "../steps.ts";
+import { linesFile, PACKAGES_TASK, unit } from "../make-task.ts";
 
 const AMAZON_TIME_SYNC = "169.254.169.123";
 

@@ -1,6 +1,6 @@
 import { usesApt } from "../../facts/distribution.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
-import { file, GENERATED, PACKAGES_TASK } from "../steps.ts";
+import { file, GENERATED, PACKAGES_TASK } from "../make-task.ts";
 
 const AUTOMATIC = { "Update-Package-Lists": 1, "Unattended-Upgrade": 1, AutocleanInterval: 7 };
 const EXTERNAL = { Enable: 0 };

@@ -1,7 +1,7 @@
 import { effectiveVolumes, type Volume } from "@nodeboot/kops";
 import type { Contribution, PlanInput } from "../builder.ts";
+import { CONTAINERD_UNIT, directory, ids, KUBELET_UNIT, linesFile, PACKAGES_TASK } from "../make-task.ts";
 import { renderUnit } from "../render/unit-file.ts";
-import { CONTAINERD_UNIT, directory, ids, KUBELET_UNIT, linesFile, PACKAGES_TASK } from "../steps.ts";
 import type { Task } from "../task.ts";
 import { pinPath } from "../volume-pin.ts";
 

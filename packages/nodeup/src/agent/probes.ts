@@ -1,0 +1,33 @@
+import { lstatSync } from "node:fs";
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
+import type { Imds } from "@nodeboot/aws";
+import { type Runtime, unlessMissing } from "@nodeboot/daemon";
+import type { Root } from "../system/root.ts";
+import type { Probes } from "./watches.ts";
+
+export function realProbes(root: Root, { env, clock }: Runtime): Probes {
+  let imds: Imds | undefined;
+  const places = new WeakMap<readonly string[], string[]>();
+  return {
+    async lifecycleState(signal) {
+      // Loaded late, so that only a warm pool's agents carry an HTTP client.
+      const { Imds, imdsEndpoint, LIFECYCLE_STATE } = await import("@nodeboot/aws");
+      return (imds ??= new Imds(imdsEndpoint(env), clock)).optional(LIFECYCLE_STATE, signal);
+    },
+    async fingerprint(paths) {
+      const located = places.get(paths) ?? (await Promise.all(paths.map((path) => root.locateEntry(path))));
+      places.set(paths, located);
+      // Any change to a file, its mode or its owner moves the change time.
+      return located.map((path) => lstatSync(path, { throwIfNoEntry: false })?.ctimeMs).join();
+    },
+    async cloudInitAgeMs() {
+      const folder = await root.locate("/run/cloud-init");
+      const names = (await unlessMissing(readdir(folder))) ?? [];
+      if (!names.includes("status.json") || names.includes("result.json")) return undefined;
+      // This process may be much younger than the boot: kOps's installer restarts the unit.
+      const times = names.map((name) => lstatSync(join(folder, name), { throwIfNoEntry: false })?.mtimeMs ?? Infinity);
+      return clock.now() - Math.min(...times);
+    },
+  };
+}

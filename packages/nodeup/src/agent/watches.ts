@@ -1,0 +1,170 @@
+import { backoff, type Clock, type Log, type Random } from "@nodeboot/daemon";
+import type { Converged } from "../run/converge.ts";
+import type { Transition } from "../run/lifecycle.ts";
+import type { Operations } from "../run/operations.ts";
+
+const [MINUTE_MS, HOUR_MS, DAY_MS] = [60_000, 3_600_000, 86_400_000];
+const RENEWAL_WINDOW_MS = 30 * DAY_MS;
+// kOps's hook abandons the instance after ten minutes.
+const HOOK_PATIENCE_MS = 10 * MINUTE_MS;
+/** Leaves the hook time for the launch before cloud-init began, and for our own retries after. */
+const CLOUD_INIT_PATIENCE_MS = 7 * MINUTE_MS;
+
+/** What the agent can see without starting a pass. */
+export interface Probes {
+  lifecycleState(signal: AbortSignal): Promise<string | undefined>;
+  /** Changes when one of the files does. */
+  fingerprint(paths: readonly string[]): Promise<string>;
+  /** For how many ms cloud-init has been at work in this boot. Undefined when it is not. */
+  cloudInitAgeMs(): Promise<number | undefined>;
+}
+
+/** The node as the last good run left it, and what the watches have learnt since. */
+export type Standing = { -readonly [Field in keyof Converged]: Converged[Field] } & {
+  readonly inWarmPool: boolean;
+  renewNotBefore: number;
+};
+
+export interface WatchContext {
+  readonly operations: Operations;
+  readonly probes: Probes;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly log: Log;
+  /** Adds a remark to the unit's status, or with no text takes it away. */
+  readonly remark: (topic: string, text: string) => void;
+  /** Ends the watch, and begins it again with a whole run. */
+  readonly convergeAgain: (reason: string) => void;
+}
+
+/** One step of a standing task. Returns the ms until the next; after a failure the agent picks the wait. */
+export type Watch = (signal: AbortSignal) => Promise<number>;
+
+/** What is owed to Auto Scaling. */
+export function groupWatches(node: Standing, context: WatchContext): Record<string, Watch> {
+  return {
+    ...(node.inWarmPool && { "warm pool": followWarmPool(node, context) }),
+    ...(node.transition && { "lifecycle hook": completeHook(node.transition, node, context) }),
+  };
+}
+
+/** These take the machine's lock. */
+export function machineWatches(node: Standing, context: WatchContext): Record<string, Watch> {
+  return {
+    ...(node.managedPaths.length > 0 && { drift: reportDrift(node, context) }),
+    certificates: recoverCertificates(node, context),
+  };
+}
+
+/** We can be ready before the group has begun to wait, so "no action" is asked about again. */
+function completeHook(
+  transition: Transition,
+  node: Standing,
+  { operations, probes, clock, random, log }: WatchContext,
+): Watch {
+  let [firstAskedAt, asked] = [Infinity, 0];
+  return async (signal) => {
+    // The instance may be stopped the moment that we answer, and user data would never run to its end.
+    const ageMs = await probes.cloudInitAgeMs();
+    if (ageMs !== undefined) {
+      if (Math.max(ageMs, clock.monotonic()) < CLOUD_INIT_PATIENCE_MS) return 1000;
+      const message = "cloud-init is still running, but the lifecycle hook can wait no longer";
+      log.warn({ code: "CLOUD_INIT_UNFINISHED", message, hint: "read /var/log/cloud-init-output.log" });
+    }
+    firstAskedAt = Math.min(firstAskedAt, clock.monotonic());
+    if (!(await operations.completeHook(transition, signal))) {
+      if (clock.monotonic() - firstAskedAt < HOOK_PATIENCE_MS) return backoff(++asked, 4000, MINUTE_MS, random);
+      log.info(
+        `${transition.group} never had a lifecycle action waiting for this instance, as is usual after a reboot`,
+      );
+    }
+    node.transition = undefined;
+    return Infinity;
+  };
+}
+
+function followWarmPool(node: Standing, { probes, convergeAgain }: WatchContext): Watch {
+  return async (signal) => {
+    const state = await probes.lifecycleState(signal);
+    if (state !== node.lifecycleState && /^(InService$|Warmed:)/.test(state ?? "")) {
+      // Only a run that succeeds in the new state may answer its hook.
+      [node.lifecycleState, node.transition] = [state, undefined];
+      convergeAgain(`Auto Scaling's target state is now ${state}`);
+    }
+    return state === "InService" ? 30_000 : 2000;
+  };
+}
+
+/** Looking at file times is nearly free, and a pass is not, so one starts only on a change and once an hour. */
+function reportDrift({ managedPaths }: Converged, { operations, probes, clock, log, remark }: WatchContext): Watch {
+  let checked: { fingerprint: string; at: number } | undefined;
+  let reported = "";
+  return async (signal) => {
+    const seen = { fingerprint: await probes.fingerprint(managedPaths), at: clock.monotonic() };
+    checked ??= seen;
+    if (seen.fingerprint !== checked.fingerprint || seen.at - checked.at >= HOUR_MS) {
+      const drifted = await operations.findDrift(null, signal);
+      checked = seen;
+      const list = drifted.join("; ");
+      remark("drift", list && `${drifted.length} of our files differ from the plan`);
+      if (list && list !== reported) {
+        const hint = "see `nodeup --dryrun`; `systemctl reload kops-configuration` or a reboot undoes the edits";
+        log.warn({
+          code: "FILES_DRIFTED",
+          message: `files have drifted, and are left as they are; a run would: ${list}`,
+          hint,
+        });
+      }
+      if (!list && reported) log.info("no file differs from the plan any more");
+      reported = list;
+    }
+    return Math.max(5000, managedPaths.length * 50);
+  };
+}
+
+/** The controller refuses a Ready node, so this is recovery: it succeeds once the node has dropped out. */
+function recoverCertificates(
+  node: Standing,
+  { operations, clock, random, log, remark, convergeAgain }: WatchContext,
+): Watch {
+  let [asked, warned] = [0, ""];
+  return async (signal) => {
+    const { expiresAt = Infinity } = node;
+    const leftMs = expiresAt - clock.now();
+    // Wall time can jump, so no wait is long.
+    if (leftMs > RENEWAL_WINDOW_MS) return HOUR_MS;
+    const when =
+      leftMs > 0
+        ? `expire in ${leftMs >= DAY_MS ? `${Math.floor(leftMs / DAY_MS)} days` : "less than a day"}`
+        : "have expired";
+    remark("certificates", `the certificates ${when}`);
+    if (warned !== when) {
+      const hint =
+        "replace this instance; nodeup keeps asking, but the controller serves a node only once it is NotReady";
+      log[leftMs > 0 ? "warn" : "error"]({
+        code: "CERTIFICATES_EXPIRING",
+        message: `this node's certificates ${(warned = when)}`,
+        hint,
+      });
+    }
+    // The first round only warns: a node that has just joined is not Ready yet.
+    if (asked++ > 0 && clock.monotonic() >= node.renewNotBefore) {
+      const renewal = await operations.renew({ expiresAt }, signal);
+      if (renewal === "outdated") {
+        node.renewNotBefore = clock.monotonic() + MINUTE_MS;
+        convergeAgain("new certificates take a whole run");
+      } else if (renewal !== "refused") {
+        const until = (node.expiresAt = renewal.expiresAt ?? expiresAt);
+        log.info(`installed new certificates, good until ${new Date(until).toISOString().slice(0, 10)}`);
+        remark("certificates", "");
+        // A controller that issues short-lived certificates must not have kubelet restarted over and over.
+        node.renewNotBefore = clock.monotonic() + Math.min(DAY_MS, (until - clock.now()) / 2);
+        [asked, warned] = [0, ""];
+        return 0;
+      }
+    }
+    return leftMs > 0
+      ? Math.min(leftMs, backoff(asked, 4000, 10 * MINUTE_MS, random))
+      : backoff(asked, 4000, 20_000, random);
+  };
+}

@@ -1,0 +1,116 @@
+import type { Stats } from "node:fs";
+import { lstat, mkdir, readFile, stat, symlink } from "node:fs/promises";
+import { dirname } from "node:path";
+import {
+  DaemonError,
+  discardStaged,
+  errorCode,
+  type FileAttributes,
+  unlessMissing,
+  writeFileAtomic,
+} from "@nodeboot/daemon";
+import type { DirectoryTask, FileTask, SymlinkTask } from "../../plan/task.ts";
+import { contentId, keepOriginal, originalOf } from "../../state/originals.ts";
+import type { Root } from "../../system/root.ts";
+import { describeFileChange } from "../file-diff.ts";
+import type { Change, CheckContext, FileContext, Outcome } from "./handler.ts";
+
+/** Where a file goes and what is there now. Refuses a place that holds anything but a file or a link. */
+export async function examine(root: Root, path: string): Promise<{ located: string; stats: Stats | undefined }> {
+  const located = await root.locateEntry(path);
+  const stats = await unlessMissing(lstat(located));
+  if (stats && !stats.isFile() && !stats.isSymbolicLink()) throw inTheWay(path, "file");
+  return { located, stats };
+}
+
+export function hasAttributes(stats: Stats, { mode, owner }: FileAttributes): boolean {
+  const { uid, gid } = owner ?? { uid: process.geteuid?.(), gid: stats.gid };
+  return stats.isFile() && (stats.mode & 0o7777) === mode && stats.uid === uid && stats.gid === gid;
+}
+
+/** What is wrong with the file. `attributes` is its mode or owner alone, which is no news to a program that has read it. */
+export async function fileFault(root: Root, task: FileTask): Promise<"content" | "attributes" | undefined> {
+  const { located, stats } = await examine(root, task.path);
+  if (!stats) return "content";
+  if (task.ifAbsent) return undefined;
+  const content = Buffer.from(task.content);
+  if (!stats.isFile() || stats.size !== content.length || !content.equals(await readFile(located))) return "content";
+  return hasAttributes(stats, task) ? undefined : "attributes";
+}
+
+/** A package or a volume can bring a file after the run has begun. */
+async function keepLateOriginal({ path, keepsOtherThan }: FileTask, { root, signal }: FileContext): Promise<void> {
+  if (!keepsOtherThan) return;
+  const present = await contentId(await root.locateEntry(path), signal);
+  if (present === undefined || keepsOtherThan.includes(present)) return;
+  if (!(await contentId(await originalOf(root, path), signal))) await keepOriginal(root, path);
+}
+
+export async function checkFile(task: FileTask, context: CheckContext): Promise<Change | undefined> {
+  const fault = await fileFault(context.root, task);
+  return fault && { ...(await describeFileChange(context.root, task, context)), inert: fault === "attributes" };
+}
+
+export async function applyFile(task: FileTask, context: FileContext): Promise<Outcome> {
+  const { root, beforeChange } = context;
+  const located = await root.locateEntry(task.path);
+  const fault = await fileFault(root, task);
+  if (!fault) {
+    await discardStaged(located);
+    return "unchanged";
+  }
+  if (fault === "content") {
+    await keepLateOriginal(task, context);
+    await beforeChange();
+  }
+  await makeDirectory(dirname(located), 0o755, dirname(task.path));
+  await writeFileAtomic(located, task.content, task);
+  return "changed";
+}
+
+export async function checkDirectory({ path }: DirectoryTask, { root }: CheckContext): Promise<Change | undefined> {
+  return (await root.exists(path)) ? undefined : { summary: `create directory ${path}` };
+}
+
+export async function applyDirectory(task: DirectoryTask, { root }: FileContext): Promise<Outcome> {
+  const located = await root.locate(task.path);
+  if ((await unlessMissing(stat(located)))?.isDirectory()) return "unchanged";
+  await makeDirectory(dirname(located), 0o755, dirname(task.path));
+  await makeDirectory(located, task.mode, task.path);
+  return "changed";
+}
+
+async function isTaken(root: Root, path: string): Promise<boolean> {
+  return (await unlessMissing(lstat(await root.locateEntry(path)))) !== undefined;
+}
+
+export async function checkSymlink({ path, target }: SymlinkTask, { root }: CheckContext): Promise<Change | undefined> {
+  return (await isTaken(root, path)) ? undefined : { summary: `link ${path} to ${target}` };
+}
+
+export async function applySymlink(
+  { path, target }: SymlinkTask,
+  { root, beforeChange }: FileContext,
+): Promise<Outcome> {
+  if (await isTaken(root, path)) return "unchanged";
+  const located = await root.locateEntry(path);
+  await beforeChange();
+  await makeDirectory(dirname(located), 0o755, dirname(path));
+  await symlink(target, located);
+  return "changed";
+}
+
+async function makeDirectory(located: string, mode: number, shown: string): Promise<void> {
+  try {
+    await mkdir(located, { recursive: true, mode });
+  } catch (error) {
+    throw /^(EEXIST|ENOTDIR)$/.test(errorCode(error) ?? "") ? inTheWay(shown, "directory") : error;
+  }
+}
+
+export function inTheWay(path: string, wanted: string): DaemonError {
+  return new DaemonError("PATH_OCCUPIED", `${path} must be a ${wanted}, but something else is in its way`, {
+    retryable: false,
+    hint: "remove it from the image, or change the fileAsset's path",
+  });
+}

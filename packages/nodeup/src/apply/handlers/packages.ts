@@ -1,0 +1,96 @@
+import { readdir } from "node:fs/promises";
+import { DaemonError, unlessMissing } from "@nodeboot/daemon";
+import type { PackagesTask } from "../../plan/task.ts";
+import { type Argv, commandFailure, type Exec, mustRun } from "../../system/exec.ts";
+import type { CheckContext, Outcome, SystemContext } from "./handler.ts";
+
+// needrestart would restart the unit that we are running in.
+const APT_ENV = { DEBIAN_FRONTEND: "noninteractive", NEEDRESTART_SUSPEND: "1", NEEDRESTART_MODE: "l" };
+const KEEP_CONFIG_FILES = ["--force-confdef", "--force-confold"];
+const DPKG_FORMAT = "${db:Status-Abbrev}\t${Package}\t${Architecture}\t${Version}\t${Provides}\n";
+
+export interface PackageSurvey {
+  readonly missing: readonly string[];
+  /** dpkg was interrupted, and apt will do nothing until it has finished. */
+  readonly halfDone: boolean;
+}
+
+export async function surveyPackages(
+  { manager, names }: PackagesTask,
+  exec: Exec,
+  signal: AbortSignal,
+): Promise<PackageSurvey> {
+  if (manager === "dnf") {
+    const absent = async (wanted: readonly string[], ...how: string[]): Promise<string[]> => {
+      if (wanted.length === 0) return [];
+      const argv: Argv = ["rpm", "--query", ...how, "--", ...wanted];
+      const result = await exec(argv, { signal });
+      const found = [...result.stdout.matchAll(/^(?:package (\S+) is not installed|no package provides (\S+))$/gm)];
+      if (result.status !== 0 && found.length === 0) throw commandFailure(argv, result);
+      return found.map(([, name, capability]) => name ?? capability ?? "");
+    };
+    return { missing: await absent(await absent(names), "--whatprovides"), halfDone: false };
+  }
+  const listing = await mustRun(exec, ["dpkg-query", "--show", `--showformat=${DPKG_FORMAT}`], { signal });
+  const present = new Set<string>();
+  let halfDone = false;
+  for (const line of listing.split("\n")) {
+    const [status = "", name, arch, version, provides = ""] = line.split("\t");
+    halfDone ||= /^.[UFWt]/.test(status);
+    if (!/^.i/.test(status)) continue;
+    for (const spelling of [`${name}`, `${name}:${arch}`, `${name}=${version}`]) present.add(spelling);
+    for (const provided of provides.split(", ")) present.add(provided.replace(/ .*/, ""));
+  }
+  return { missing: names.filter((name) => !present.has(name)), halfDone };
+}
+
+export async function applyPackages(task: PackagesTask, context: SystemContext): Promise<Outcome> {
+  const { exec, root, signal, log } = context;
+  const { missing, halfDone } = await surveyPackages(task, exec, signal);
+  if (missing.length === 0) return "unchanged";
+  log.info(`installing packages: ${missing.join(" ")}`);
+  await context.beforeChange();
+
+  const run = async (argv: Argv, finishOnStop: boolean): Promise<void> => {
+    const result = await exec(argv, { signal, env: APT_ENV, finishOnStop });
+    if (result.status === 0) return;
+    // When apt has waited for the lock, it names the holder only on stdout.
+    const waited = /Unable to (acquire|lock)/.test(result.stderr) ? result.stdout : "";
+    const lock = /.*(Could not get lock|lock.* (is|was) locked by).*/.exec(`${result.stderr}\n${waited}`)?.[0];
+    throw lock
+      ? new DaemonError("PACKAGES_LOCKED", `waiting for another package manager: ${lock}`, {
+          retryable: true,
+          hint: "this is usually unattended-upgrades or cloud-init, and passes",
+        })
+      : new DaemonError("PACKAGES_FAILED", commandFailure(argv, result).message, {
+          retryable: true,
+          hint: "check the names, and that the package repositories can be reached",
+        });
+  };
+
+  if (task.manager === "dnf") {
+    await run(["dnf", "install", "-y", "--setopt=install_weak_deps=False", ...missing], true);
+    return "changed";
+  }
+  const journal = (await unlessMissing(readdir(await root.locate("/var/lib/dpkg/updates")))) ?? [];
+  if (halfDone || journal.some((name) => /^\d+$/.test(name))) {
+    // A package that is only unpacked cannot be configured without its dependencies; --fix-broken below fetches them.
+    await run(["dpkg", ...KEEP_CONFIG_FILES, "--configure", "-a"], true).catch(tolerateUnlessLocked);
+  }
+  // One dead repository must not stop an install that the others can serve.
+  await run(["apt-get", "update"], false).catch(tolerateUnlessLocked);
+  const options = ["DPkg::Lock::Timeout=5", ...KEEP_CONFIG_FILES.map((option) => `Dpkg::Options::=${option}`)];
+  const flags = ["--yes", "--no-install-recommends", "--fix-broken", ...options.flatMap((option) => ["-o", option])];
+  await run(["apt-get", "install", ...flags, "--", ...missing], true);
+  return "changed";
+
+  function tolerateUnlessLocked(error: unknown): void {
+    if (!(error instanceof DaemonError) || error.code !== "PACKAGES_FAILED") throw error;
+    log.warn(error.within("carrying on"));
+  }
+}
+
+export async function describePackages(task: PackagesTask, { exec, signal }: CheckContext): Promise<string | false> {
+  const missing = exec ? (await surveyPackages(task, exec, signal)).missing : task.names;
+  return missing.length > 0 && `install packages: ${missing.join(" ")}`;
+}

@@ -1,0 +1,73 @@
+import { lstat, rm, rmdir } from "node:fs/promises";
+import { basename, dirname } from "node:path";
+import { discardStaged, errorCode, syncDirectory, unlessMissing } from "@nodeboot/daemon";
+import type { RemovalTask } from "../../plan/task.ts";
+import { pinPath } from "../../plan/volume-pin.ts";
+import { contentId, copyEntry, originalOf } from "../../state/originals.ts";
+import type { Root } from "../../system/root.ts";
+import type { Change, CheckContext, FileContext, Outcome } from "./handler.ts";
+
+/** containerd takes a registry's empty directory for its settings, and so passes over `_default`. */
+const MADE_FOR_ITS_FILE = /\/certs\.d\/[^/]+$/;
+
+export interface RemovalStep {
+  readonly action: "remove" | "restore" | "leave";
+  readonly summary: string;
+}
+
+/** What is still to be done about a file that the config no longer holds. It only reads. */
+export async function surveyRemoval(
+  { path, hashes, belongsToSystem }: RemovalTask,
+  root: Root,
+  signal: AbortSignal,
+): Promise<RemovalStep | undefined> {
+  const [located, copy] = [await root.locateEntry(path), await originalOf(root, path)];
+  const [present, original] = [await contentId(located, signal), await contentId(copy, signal)];
+  if (present === undefined) return undefined;
+  if (present === original && (await lstat(located)).mode === (await lstat(copy)).mode) return undefined;
+  const dropped = `${path}, which the config no longer holds`;
+  if (present !== original && hashes && !hashes.includes(present))
+    return { action: "leave", summary: `leave ${dropped}: it was edited after nodeup wrote it` };
+  if (original) return { action: "restore", summary: `put back the original of ${dropped}` };
+  if (belongsToSystem)
+    return {
+      action: "leave",
+      summary: `leave ${dropped}: it replaced a file of the system, of which there is no copy`,
+    };
+  return { action: "remove", summary: `remove ${dropped}` };
+}
+
+export async function applyRemoval(task: RemovalTask, context: FileContext): Promise<Outcome> {
+  const { root, log, signal, beforeChange } = context;
+  const step = await surveyRemoval(task, root, signal);
+  const located = await root.locateEntry(task.path);
+  await unlessMissing(discardStaged(located));
+  if (step?.action === "leave") {
+    const hint = "remove or correct it by hand; nodeup no longer looks after it";
+    log.warn({ code: "FILE_LEFT", message: step.summary, hint });
+    return "unchanged";
+  }
+  if (step) {
+    await beforeChange();
+    if (step.action === "restore") await copyEntry(await originalOf(root, task.path), located);
+    else await rm(located).then(() => syncDirectory(dirname(located)));
+    log.info(step.summary);
+  }
+  // A pin without its unit does nothing, until the volume is given another path and seems to have two.
+  if (task.path.endsWith(".mount")) await rm(await root.locateEntry(pinPath(basename(task.path))), { force: true });
+  if (MADE_FOR_ITS_FILE.test(dirname(located))) await removeIfEmpty(dirname(located));
+  return step ? "changed" : "unchanged";
+}
+
+async function removeIfEmpty(directory: string): Promise<void> {
+  try {
+    await unlessMissing(rmdir(directory));
+  } catch (error) {
+    if (errorCode(error) !== "ENOTEMPTY") throw error;
+  }
+}
+
+export async function checkRemoval(task: RemovalTask, { root, signal }: CheckContext): Promise<Change | undefined> {
+  const step = await surveyRemoval(task, root, signal);
+  return step && { summary: step.summary, inert: step.action === "leave" };
+}

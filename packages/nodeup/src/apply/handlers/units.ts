@@ -1,0 +1,112 @@
+import type { UnitTask } from "../../plan/task.ts";
+import { Markers } from "../../state/markers.ts";
+import { RUN_DIRECTORY } from "../../system/paths.ts";
+import type { Root } from "../../system/root.ts";
+import { isRefusal, isRunning, Systemd } from "../../system/systemd.ts";
+import type { CheckContext, Outcome, SystemContext } from "./handler.ts";
+
+export interface UnitSteps {
+  readonly name: string;
+  readonly toggle: "enable" | "disable" | undefined;
+  readonly job: "start" | "restart" | "stop" | undefined;
+  readonly reload: boolean;
+  /** Its last start has failed. */
+  readonly failed?: boolean;
+}
+
+type Surveyor = Pick<SystemContext, "systemd" | "root" | "signal" | "triggered">;
+
+/** systemd forgets an inactive unit that nothing refers to, so we remember too. */
+function startedThisBoot(root: Root): Markers {
+  return new Markers(root, `${RUN_DIRECTORY}/started.v1`);
+}
+
+/** Hooks that systemd would not start. The start stays owed, even if an older definition has run. */
+function refusedThisBoot(root: Root): Markers {
+  return new Markers(root, `${RUN_DIRECTORY}/refused.v1`);
+}
+
+/** What would have to be done, for each unit that the task names. It only reads. */
+export async function surveyUnits(task: UnitTask, context: Surveyor): Promise<UnitSteps[]> {
+  const names = task.name.includes("*") ? await context.systemd.matching(task.name, context.signal) : [task.name];
+  return Promise.all(names.map((name) => survey({ ...task, name }, context)));
+}
+
+async function survey(task: UnitTask, { systemd, root, signal, triggered }: Surveyor): Promise<UnitSteps> {
+  const { name, enabled, running } = task;
+  const state = await systemd.show(name, signal);
+  const unknown = state.LoadState === "not-found";
+  if (unknown && !enabled && !running) return { name, toggle: undefined, job: undefined, reload: false };
+
+  let toggle: UnitSteps["toggle"];
+  // Static, indirect and alias units have nothing to enable.
+  if (enabled && !/^(enabled|static|indirect|alias|generated)$/.test(state.UnitFileState)) toggle = "enable";
+  if (enabled === false && state.UnitFileState === "enabled") toggle = "disable";
+
+  const hasRun = async (): Promise<boolean> =>
+    Number(state.InactiveExitTimestampMonotonic) > 0 || startedThisBoot(root).has(name);
+  let job: UnitSteps["job"];
+  if (running === false) job = isRunning(state) ? "stop" : undefined;
+  else if (triggered && (running || isRunning(state))) job = "restart";
+  else if (task.oncePerBoot && (await refusedThisBoot(root).has(name))) job = "restart";
+  else if (running && !isRunning(state) && !(task.oncePerBoot && (await hasRun()))) job = "start";
+
+  return {
+    name,
+    toggle,
+    job,
+    reload: toggle !== undefined || triggered || unknown || state.NeedDaemonReload === "yes",
+    failed: state.ActiveState === "failed",
+  };
+}
+
+export async function applyUnit(task: UnitTask, context: SystemContext): Promise<Outcome> {
+  const { systemd, root, signal, log } = context;
+  let outcome: Outcome = "unchanged";
+  for (const { name, toggle, job, reload, failed } of await surveyUnits(task, context)) {
+    const report = (reason: string): void =>
+      log.warn({
+        code: "HOOK_FAILED",
+        message: `carrying on despite the hook ${name}: ${reason}`,
+        hint: `read \`systemctl status ${name}\`, and correct or remove the hook`,
+      });
+    const done: string[] = [];
+    const take = async (step: string, command: Promise<unknown>): Promise<void> => {
+      try {
+        await command;
+        done.push(step);
+      } catch (error) {
+        if (!task.optional || !isRefusal(error)) throw error;
+        report(error.message);
+      }
+    };
+    if (toggle) await take(toggle, systemd.run([toggle, "--no-reload", "--", name], signal));
+    if (reload) await systemd.reload(signal);
+    if (job) await take(job, systemd.queue(job, name, signal));
+    else if (failed && task.optional && task.running) report("it has failed");
+    if (job && task.oncePerBoot) {
+      if (done.includes(job)) await startedThisBoot(root).set(name);
+      await (done.includes(job) ? refusedThisBoot(root).clear(name) : refusedThisBoot(root).set(name));
+    }
+    if (done.length === 0) continue;
+    log.info(`${name}: ${done.join(" and ")}`);
+    outcome = "changed";
+  }
+  return outcome;
+}
+
+export async function describeUnit(task: UnitTask, { exec, root, signal, triggered }: CheckContext): Promise<string> {
+  if (!exec) return `${task.name}: ${describeWanted(task)}`;
+  const steps = await surveyUnits(task, { systemd: new Systemd(exec), root, signal, triggered });
+  return steps
+    .flatMap(({ name, toggle, job }) => (toggle || job ? `${[toggle, job].filter(Boolean).join(" and ")} ${name}` : []))
+    .join(", ");
+}
+
+function describeWanted({ enabled, running }: { enabled?: boolean; running?: boolean }): string {
+  const words = [
+    enabled === undefined ? "" : enabled ? "enabled" : "disabled",
+    running === undefined ? "" : running ? "running" : "stopped",
+  ];
+  return words.filter(Boolean).join(" and ") || "restarted if its inputs changed";
+}

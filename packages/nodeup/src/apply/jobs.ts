@@ -1,0 +1,72 @@
+import { join } from "node:path";
+import pLimit, { type LimitFunction } from "p-limit";
+import type { Attempt, Job } from "../executor/executor.ts";
+import type { GraphNode } from "../executor/graph.ts";
+import type { Task, TaskId } from "../plan/task.ts";
+import { Markers } from "../state/markers.ts";
+import { STATE_DIRECTORY } from "../system/paths.ts";
+import type { Root } from "../system/root.ts";
+import type { Services } from "../system/services.ts";
+import { Systemd } from "../system/systemd.ts";
+import type { CertificateHolder, Outcome } from "./handlers/handler.ts";
+import { handlerOf } from "./handlers/index.ts";
+import { refuseObstacles } from "./obstacles.ts";
+
+// A config may hold thousands of files and hooks; descriptors and processes are finite.
+const FILES_AT_ONCE = 32;
+const UNITS_AT_ONCE = 8;
+
+/** Tasks that still have to react to a change. A task is noted here before the change is made. */
+export function pendingReactions(root: Root): Markers {
+  return new Markers(root, `${STATE_DIRECTORY}/pending.v1`);
+}
+
+function pathsOf(task: Task): string[] {
+  if (task.kind === "archive") return task.required.map((name) => join(task.directory, name));
+  return "path" in task && task.kind !== "directory" && task.kind !== "removal" ? [task.path] : [];
+}
+
+/** Each task with the places that it writes: located, because /lib/x and /usr/lib/x are one file. */
+export function graphOf(tasks: readonly Task[], root: Root): Promise<(GraphNode & { task: Task })[]> {
+  return pLimit(FILES_AT_ONCE).map(tasks, async (task) => {
+    const writes = await Promise.all(pathsOf(task).map((path) => root.locateEntry(path)));
+    return { id: task.id, after: task.after, writes, task };
+  });
+}
+
+/** Binds each task to its handler. Only reads the host: nothing changes until a job runs. */
+export async function jobsFor(
+  tasks: readonly Task[],
+  services: Services,
+  certificates: CertificateHolder,
+): Promise<Job<Outcome>[]> {
+  const { root, exec, log } = services;
+  const pending = pendingReactions(root);
+  const systemd = exec && new Systemd(exec);
+  const fileSlot = pLimit(FILES_AT_ONCE);
+  const slots: Partial<Record<Task["kind"], LimitFunction>> = {
+    file: fileSlot,
+    removal: fileSlot,
+    unit: pLimit(UNITS_AT_ONCE),
+  };
+  const watchers = new Map<TaskId, TaskId[]>(tasks.map(({ id }) => [id, []]));
+  for (const { id, triggers = [] } of tasks) for (const trigger of triggers) watchers.get(trigger)?.push(id);
+
+  const run = async (task: Task, attempt: Attempt): Promise<Outcome> => {
+    const triggered = task.triggers !== undefined && (await pending.has(task.id));
+    const beforeChange = async (): Promise<void> => {
+      attempt.signal.throwIfAborted();
+      await Promise.all((watchers.get(task.id) ?? []).map((id) => pending.set(id)));
+    };
+    const context = { ...services, ...attempt, systemd, certificates, triggered, beforeChange };
+    const apply = (): Promise<Outcome> => handlerOf(task.kind).apply(task, context);
+    const outcome = await (slots[task.kind]?.(apply) ?? apply());
+    if (triggered && outcome !== "skipped") await pending.clear(task.id);
+    log.debug(`${task.id}: ${outcome}`);
+    return outcome;
+  };
+
+  await refuseObstacles(tasks, root);
+  const graph = await graphOf(tasks, root);
+  return graph.map(({ task, ...node }) => ({ ...node, run: (attempt: Attempt) => run(task, attempt) }));
+}

@@ -1,0 +1,24 @@
+import { inOrder } from "../executor/graph.ts";
+import type { Task, TaskId } from "../plan/task.ts";
+import type { Change, CheckContext } from "./handlers/handler.ts";
+import { handlerOf } from "./handlers/index.ts";
+import { pendingReactions } from "./jobs.ts";
+
+export type TaskChange = Change & { readonly task: TaskId };
+
+/** What running the tasks would change, in an order in which they could run. It only reads. */
+export async function previewTasks(
+  tasks: readonly Task[],
+  context: Omit<CheckContext, "triggered">,
+): Promise<TaskChange[]> {
+  const pending = pendingReactions(context.root);
+  const changes = new Map<TaskId, TaskChange>();
+  const changesContent = (id: TaskId): boolean => changes.has(id) && !changes.get(id)?.inert;
+  for (const task of inOrder(tasks)) {
+    const triggered =
+      task.triggers !== undefined && (task.triggers.some(changesContent) || (await pending.has(task.id)));
+    const found = await handlerOf(task.kind).check(task, { ...context, triggered });
+    if (found) changes.set(task.id, { task: task.id, ...found });
+  }
+  return [...changes.values()];
+}

@@ -1,0 +1,111 @@
+import type { Stats } from "node:fs";
+import { lstat, readFile } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { discardStaged, parseJson, unlessMissing, writeFileAtomic } from "@nodeboot/daemon";
+import * as z from "zod/mini";
+import { hashFile } from "../downloads/hash-file.ts";
+import type { ArchiveTask, AssetTask } from "../plan/task.ts";
+import { fileNameFor, Markers } from "../state/markers.ts";
+import { RUN_DIRECTORY, STATE_DIRECTORY } from "../system/paths.ts";
+import type { Root } from "../system/root.ts";
+import { hasAttributes } from "./handlers/files.ts";
+
+const Receipt = z.object({
+  version: z.literal(1),
+  files: z.array(z.object({ path: z.string(), sha256: z.string(), stamp: z.optional(z.string()) })),
+});
+
+type Download = AssetTask | ArchiveTask;
+
+export interface InstalledFile {
+  readonly path: string;
+  readonly sha256: string;
+}
+
+/** An installed file that no longer matches: in its content, or only in its mode or owner. */
+export interface Alteration {
+  readonly path: string;
+  readonly contentIsRight: boolean;
+}
+
+function receiptName(task: Download): string {
+  const place = task.kind === "asset" ? task.path : `${task.directory} ${task.members}`;
+  return `${task.source.sha256.slice(0, 16)} ${place} ${task.source.sha256}`;
+}
+
+function receiptPath(root: Root, task: Download): Promise<string> {
+  return root.locate(`${STATE_DIRECTORY}/installed/${fileNameFor(receiptName(task))}.json`);
+}
+
+/** No write leaves this as it was: a program can set a file's modification time, but not its change time. */
+function stampOf({ ino, size, mtimeMs, ctimeMs }: Stats): string {
+  return [ino, size, mtimeMs, ctimeMs].join(" ");
+}
+
+/** Whether a fileAsset has taken the place of this member. */
+export function isOverridden(task: Download, path: string): boolean {
+  return task.kind === "archive" && (task.except?.includes(basename(path)) ?? false);
+}
+
+/** Records what a download holds, so that a later run need not download or unpack it. */
+export async function writeReceipt(root: Root, task: Download, installed: readonly InstalledFile[]): Promise<void> {
+  const files = [];
+  for (const { path, sha256 } of installed) {
+    const stats = isOverridden(task, path) ? undefined : await lstat(await root.locateEntry(path));
+    files.push({ path, sha256, size: stats?.size ?? 0, mtimeMs: stats?.mtimeMs ?? 0, stamp: stats && stampOf(stats) });
+  }
+  await writeFileAtomic(await receiptPath(root, task), JSON.stringify({ version: 1, files }), { mode: 0o644 });
+}
+
+async function readReceipt(root: Root, task: Download): Promise<z.infer<typeof Receipt>["files"] | undefined> {
+  const text = await unlessMissing(readFile(await receiptPath(root, task), "utf8"));
+  return Receipt.safeParse(parseJson(text)).data?.files.filter(({ path }) => !isOverridden(task, path));
+}
+
+/** Every file that an archive has installed; until it has, those that it must hold. */
+export async function memberPaths(root: Root, task: ArchiveTask): Promise<string[]> {
+  const files = await readReceipt(root, task);
+  return files?.map(({ path }) => path) ?? task.required.map((name) => join(task.directory, name));
+}
+
+/** By hash. Undefined when there is no record of this download being installed. */
+export async function alterations(
+  root: Root,
+  task: Download,
+  signal: AbortSignal,
+  trustStamps = false,
+): Promise<Alteration[] | undefined> {
+  const files = await readReceipt(root, task);
+  if (!files) return undefined;
+  const altered: Alteration[] = [];
+  for (const { path, sha256, stamp } of files) {
+    const located = await root.locateEntry(path);
+    const stats = await unlessMissing(lstat(located));
+    const contentIsRight =
+      stats?.isFile() === true &&
+      ((trustStamps && stamp === stampOf(stats)) || (await hashFile(located, signal)) === sha256);
+    if (!contentIsRight || !hasAttributes(stats, task)) altered.push({ path, contentIsRight });
+  }
+  return altered;
+}
+
+/** The installed files that no longer match, by hash; undefined when there is no record of this download. */
+export async function alteredFiles(root: Root, task: Download, signal: AbortSignal): Promise<string[] | undefined> {
+  return (await alterations(root, task, signal))?.map(({ path }) => path);
+}
+
+/**
+ * `alterations` for a run. The first of each boot must be quick, and hashes only a file that has been touched. Later
+ * ones hash all, so that a reload repairs what a failing disk has damaged. Also clears what a kill left of a receipt.
+ */
+export async function alterationsForRun(
+  root: Root,
+  task: Download,
+  signal: AbortSignal,
+): Promise<Alteration[] | undefined> {
+  await discardStaged(await receiptPath(root, task));
+  const seen = new Markers(root, `${RUN_DIRECTORY}/seen.v1`);
+  const isFirst = !(await seen.has(receiptName(task)));
+  if (isFirst) await seen.set(receiptName(task));
+  return alterations(root, task, signal, isFirst);
+}

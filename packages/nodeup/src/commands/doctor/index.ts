@@ -1,0 +1,86 @@
+import type { InstanceIdentity } from "@nodeboot/aws";
+import { Checkup, DaemonError, type Log, type Runtime, SILENT_LOG } from "@nodeboot/daemon";
+import type { Settings } from "../../options.ts";
+import { KeyPool } from "../../pki/keys.ts";
+import type { Plan } from "../../plan/assemble.ts";
+import { planNode } from "../../run/plan-node.ts";
+import { chooseSource, readBootConfig } from "../../sources/choose.ts";
+import { checkClock } from "../../sources/clock-link.ts";
+import { accepting } from "../../sources/config-files.ts";
+import { CONTROLLER_LINKS } from "../../sources/controller/source.ts";
+import { type Examination, type NodeEvidence, trueTime } from "../../sources/examination.ts";
+import type { Source } from "../../sources/source.ts";
+import { holdsValidCredentials } from "../../state/identity.ts";
+import { type Documents, isCurrent, loadNodeState, type NodeState } from "../../state/node-state.ts";
+import type { Services } from "../../system/services.ts";
+import { checkApiServer } from "./api-server.ts";
+import { checkAssets } from "./assets.ts";
+import { checkCredentials, checkImds } from "./instance.ts";
+import { checkKubelet } from "./kubelet.ts";
+
+const PATIENCE_MS = 10_000;
+
+/** An examination that knows which instance it is on, and of which cluster. */
+export interface NodeExamination extends Examination {
+  readonly identity: InstanceIdentity;
+  readonly caBundle: string;
+}
+
+/** Tries each link of the join once, going on past a failure wherever it can. It changes nothing. */
+export async function runDoctor(settings: Settings, services: Services, { signal, print }: Runtime): Promise<number> {
+  const checkup = new Checkup(signal);
+  const patienceMs = Math.min(PATIENCE_MS, settings["task-timeout"]);
+  await examine(settings, { checkup, services, patienceMs, signal });
+  print(checkup.render(settings.output));
+  return checkup.firstBroken ? 1 : 0;
+}
+
+async function examine({ conf, arch }: Settings, exam: Examination): Promise<void> {
+  const { checkup, services, signal } = exam;
+  checkup.expect("config", "IMDS", "credentials", "clock");
+  const { source, stored } = (await checkup.check("config", () => checkConfig(conf, exam))) ?? {};
+  checkup.expect(...(source?.links ?? CONTROLLER_LINKS), "assets", "kubelet", "API server");
+  const caBundle = source?.boot.ConfigServer?.CACertificates ?? "";
+
+  const examineInstance = async (): Promise<NodeEvidence | undefined> => {
+    const identity = await checkup.check("IMDS", () => checkImds(exam));
+    const role = identity && (await checkup.check("credentials", () => checkCredentials(exam)));
+    checkClock(exam, undefined);
+    if (!source || !identity) return undefined;
+    const own = stored?.instanceId === identity.instanceId ? stored : undefined;
+    const saved = isCurrent(own, source.key) ? own : undefined;
+    const logsIn = (): Promise<boolean> => holdsValidCredentials(services.root, identity, caBundle, trueTime(services));
+    const joined = (await checkup.check("kubelet", logsIn)) ?? false;
+    const plan = (documents: Documents): Promise<Plan> =>
+      planNode(
+        source.read(documents, source.boot, accepting(SILENT_LOG)),
+        saved?.instanceType,
+        { services, arch },
+        signal,
+      );
+    return { identity, role, joined, saved: saved?.config, outdated: saved !== own && !own?.adopted, plan };
+  };
+  const evidence = examineInstance();
+  const [plan, found] = await Promise.all([source?.examine(exam, evidence), evidence]);
+  if (!found) return;
+
+  const node = { ...exam, identity: found.identity, caBundle };
+  const checkNode = async (): Promise<void> => {
+    const login = await checkup.check("kubelet", () => checkKubelet(stored, plan?.input.facts.warming ?? false, node));
+    if (login)
+      await checkup.check("API server", () => checkApiServer(login, plan?.input.config.KubernetesVersion, node));
+  };
+  await Promise.all([plan && checkup.check("assets", () => checkAssets(plan, node)), checkNode()]);
+}
+
+async function checkConfig(
+  path: string,
+  { checkup, services }: Examination,
+): Promise<{ source: Source; stored: NodeState | undefined }> {
+  const warn: Log["warn"] = ({ code, message, hint }) =>
+    checkup.fail("config", new DaemonError(code, message, { retryable: true, hint }), "warning");
+  const log = { ...SILENT_LOG, warn };
+  checkup.pass("config", `${path} is valid`);
+  const source = chooseSource(await readBootConfig(path, accepting(log)), new KeyPool(), services);
+  return { source, stored: await loadNodeState(services.root, log) };
+}

@@ -1,0 +1,71 @@
+import { createReadStream } from "node:fs";
+import { createGunzip } from "node:zlib";
+import { DaemonError, errorMessage, GiB, MiB, tooLarge, untilAborted, withScope } from "@nodeboot/daemon";
+import { Parser, type ReadEntry } from "tar";
+
+export const UNPACKED_LIMIT = 4 * GiB;
+export const MEMBER_LIMIT = 10_000;
+/** Buffers that let one thread inflate while another writes. */
+const INFLATE_AHEAD = { chunkSize: MiB, highWaterMark: 4 * MiB };
+
+/** Returns undefined to pass a member over. Otherwise it must read the content to its end. */
+export type MemberVisitor = (name: string, content: AsyncIterable<Buffer>) => Promise<void> | undefined;
+
+/** Visits the regular files of a gzipped tar archive. Links and devices are never offered. */
+export async function readArchive(
+  path: string,
+  what: string,
+  visit: MemberVisitor,
+  parent: AbortSignal,
+): Promise<void> {
+  const visits: Promise<void>[] = [];
+  let current: ReadEntry | undefined;
+  const source = createReadStream(path, { highWaterMark: MiB });
+  // The parser could inflate too, but only on the main thread, where it would hold up every download.
+  const inflated = createGunzip(INFLATE_AHEAD);
+  try {
+    await withScope(parent, async (signal, abort) => {
+      let [members, bytes] = [0, 0];
+      const onReadEntry = (entry: ReadEntry): void => {
+        const name = entry.path.replace(/^(\.\/)+/, "");
+        if ((bytes += entry.size) > UNPACKED_LIMIT) abort(tooLarge(`the content of ${what}`, UNPACKED_LIMIT));
+        if (++members > MEMBER_LIMIT) abort(unusable(what, `it has more than ${MEMBER_LIMIT} members`));
+        if (name.startsWith("/") || name.split("/").includes(".."))
+          abort(unusable(what, `member "${name}" leaves its directory`));
+        if (signal.aborted) return;
+        const visiting = /^(Old|Contiguous)?File$/.test(entry.type)
+          ? visit(name, contentOf((current = entry), signal))
+          : undefined;
+        if (visiting) visits.push(visiting.catch(abort));
+        else entry.resume();
+      };
+      const parser = new Parser({ strict: true, onReadEntry });
+      const damaged = (error: unknown): void => abort(unusable(what, errorMessage(error)));
+      parser.on("error", damaged);
+      source.on("error", abort).pipe(inflated).on("error", damaged).pipe(parser);
+      await untilAborted(new Promise((resolve) => parser.on("end", resolve)), signal);
+      await Promise.all(visits);
+      signal.throwIfAborted();
+    });
+  } finally {
+    source.destroy();
+    inflated.destroy();
+    // Ends a visitor that is still waiting for content, so that it can clean up before we return.
+    if (current && !current.emittedEnd) current.destroy();
+    await Promise.all(visits);
+  }
+}
+
+/** An entry that was destroyed before its reader began would never end. */
+async function* contentOf(entry: ReadEntry, signal: AbortSignal): AsyncIterable<Buffer> {
+  signal.throwIfAborted();
+  yield* entry;
+}
+
+/** The archive matched its hash, so another download would be the same. */
+export function unusable(what: string, reason: string): DaemonError {
+  return new DaemonError("ARCHIVE_INVALID", `cannot use ${what}: ${reason}`, {
+    retryable: false,
+    hint: "check the asset's URL and hash in the cluster spec",
+  });
+}

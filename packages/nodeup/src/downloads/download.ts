@@ -1,0 +1,142 @@
+import { createHash } from "node:crypto";
+import { open } from "node:fs/promises";
+import { pipeline, Readable, type Transform } from "node:stream";
+import { createBrotliDecompress, createUnzip } from "node:zlib";
+import {
+  type Clock,
+  DaemonError,
+  type Egress,
+  errorCode,
+  errorMessage,
+  formatDuration,
+  GiB,
+  oversizeReply,
+  TimeoutError,
+  withScope,
+} from "@nodeboot/daemon";
+import { feedHash } from "./hash-file.ts";
+import { refused, request, shownUrl } from "./request.ts";
+
+export { shownUrl };
+
+export const ASSET_LIMIT = 8 * GiB;
+const DECODERS = new Map<string, () => Transform>([
+  ["gzip", createUnzip],
+  ["x-gzip", createUnzip],
+  ["deflate", createUnzip],
+  ["br", createBrotliDecompress],
+]);
+
+export type OnProgress = (bytes: number, total: number | undefined) => void;
+
+export interface Transfer {
+  readonly url: string;
+  /** What this already holds is taken as the start of the file. Without one, the bytes are hashed and dropped. */
+  readonly path: string | undefined;
+  /** Whether to undo a Content-Encoding. */
+  readonly decode: boolean;
+  /** The longest silence. There is no limit on the total time. */
+  readonly stallMs: number;
+  readonly egress: Egress;
+  readonly clock: Clock;
+  readonly onProgress: OnProgress;
+}
+
+interface Course {
+  /** The request had a Range. */
+  ranged: boolean;
+  answered: boolean;
+  /** The reply had a Content-Encoding that we can undo. */
+  encoded: boolean;
+  /** How much longer the file is than it was. */
+  gained: number;
+}
+
+export type Transferred = Readonly<Course> & ({ readonly sha256: string } | { readonly failure: DaemonError });
+
+/** Makes one request, and hashes the file on the way. Throws only on an abort or a fault of our own disk. */
+export async function download(transfer: Transfer, parent: AbortSignal): Promise<Transferred> {
+  const { url, path, clock, stallMs } = transfer;
+  const course: Course = { ranged: false, answered: false, encoded: false, gained: 0 };
+  const file = path === undefined ? undefined : await open(path, "a+", 0o600);
+  let cancelWatch = (): void => {};
+  try {
+    let hash = createHash("sha256");
+    const held = file ? await feedHash(hash, file, parent) : 0;
+    course.ranged = held > 0;
+    await withScope(parent, async (signal, abort) => {
+      let heardAt = clock.monotonic();
+      const watch = (): void => {
+        const leftMs = heardAt + stallMs - clock.monotonic();
+        if (leftMs > 0) cancelWatch = clock.after(leftMs, watch);
+        else abort(new TimeoutError());
+      };
+      watch();
+      const reply = await request(url, held, transfer.egress, signal);
+      const { statusCode, headers } = reply;
+      [course.answered, heardAt] = [true, clock.monotonic()];
+      // There is nothing after what we hold. The hash will tell whether that is the whole file.
+      if (course.ranged && statusCode === 416) return;
+      if (Math.floor(statusCode / 100) !== 2) throw refused(url, reply);
+      const start = statusCode === 206 && headers["content-range"]?.toString().startsWith(`bytes ${held}-`) ? held : 0;
+      const total = headers["content-length"] === undefined ? undefined : start + Number(headers["content-length"]);
+      if (total !== undefined && total > ASSET_LIMIT) throw oversizeReply(shownUrl(url), ASSET_LIMIT);
+      if (start === 0) {
+        await file?.truncate(0);
+        hash = createHash("sha256");
+      }
+
+      const decoders = decodersFor(headers["content-encoding"]?.toString() ?? "");
+      course.encoded = decoders.length > 0;
+      let content = counted(reply.body, (bytes) => {
+        heardAt = clock.monotonic();
+        transfer.onProgress(start + bytes, total);
+      });
+      for (const decoder of transfer.decode ? decoders : [])
+        content = pipeline(Readable.from(content), decoder(), () => {});
+      let size = start;
+      for await (const chunk of content) {
+        if ((size += chunk.length) > ASSET_LIMIT) throw oversizeReply(shownUrl(url), ASSET_LIMIT);
+        hash.update(chunk);
+        await file?.appendFile(chunk);
+        if (file) course.gained = size - held;
+      }
+    });
+    return { ...course, sha256: hash.digest("hex") };
+  } catch (error) {
+    parent.throwIfAborted();
+    if (/^(ENOSPC|EDQUOT|EIO|EFBIG|EROFS)$/.test(errorCode(error) ?? "")) throw error;
+    return { ...course, failure: explain(error, transfer, course) };
+  } finally {
+    cancelWatch();
+    await file?.close();
+  }
+}
+
+/** Codings are listed in the order in which they were applied. */
+function decodersFor(contentEncoding: string): (() => Transform)[] {
+  const codings = contentEncoding.toLowerCase().split(",").reverse();
+  return codings.flatMap((coding) => DECODERS.get(coding.trim()) ?? []);
+}
+
+async function* counted(body: AsyncIterable<Buffer>, onBytes: (bytes: number) => void): AsyncIterable<Buffer> {
+  let bytes = 0;
+  for await (const chunk of body) {
+    onBytes((bytes += chunk.length));
+    yield chunk;
+  }
+}
+
+function explain(error: unknown, { url, stallMs }: Transfer, { answered }: Course): DaemonError {
+  if (error instanceof DaemonError) return error;
+  const details = { retryable: true, hint: "check the route, NAT or proxy to that host", cause: error };
+  if (error instanceof TimeoutError)
+    return new DaemonError("DOWNLOAD_STALLED", `${shownUrl(url)} sent nothing for ${formatDuration(stallMs)}`, details);
+  const tookRequest =
+    answered ||
+    /^(ECONNRESET|EPIPE|UND_ERR_(SOCKET|HEADERS_OVERFLOW|RES_))/.test(errorCode(error) ?? "") ||
+    (error instanceof Error && error.name === "HTTPParserError");
+  return tookRequest
+    ? new DaemonError("DOWNLOAD_BROKEN", `${shownUrl(url)} broke off: ${errorMessage(error)}`, details)
+    : new DaemonError("DOWNLOAD_UNREACHABLE", `${shownUrl(url)}: ${errorMessage(error)}`, details);
+}

@@ -1,0 +1,53 @@
+import { unescape } from "node:querystring";
+import { DaemonError, type Egress, MiB, retryAfterMs } from "@nodeboot/daemon";
+import type { Dispatcher } from "undici";
+
+const REDIRECT_LIMIT = 10;
+
+/** A URL without the parts that can be secret. */
+export function shownUrl(url: string): string {
+  return url.replace(/\?.*/, "").replace(/\/\/[^/]*@/, "//");
+}
+
+/** Asks for a file from `offset` on. The reply is a redirect only when that cannot be followed. */
+export async function request(
+  url: string,
+  offset: number,
+  egress: Egress,
+  signal: AbortSignal,
+): Promise<Dispatcher.ResponseData> {
+  let target = new URL(url);
+  for (let redirects = 0; ; redirects++) {
+    const login = target.username && unescape(`${target.username}:${target.password}`);
+    const headers = {
+      "user-agent": "nodeboot-nodeup",
+      "accept-encoding": "identity",
+      ...(offset > 0 && { range: `bytes=${offset}-` }),
+      ...(login && { authorization: `Basic ${Buffer.from(login).toString("base64")}` }),
+    };
+    // What arrives during one write makes the next, since each is a costly trip to another thread.
+    const reply = await egress.request(target, { method: "GET", headers, highWaterMark: MiB, signal });
+    // A body that we leave unread fails when the request is aborted.
+    reply.body.on("error", () => {});
+    const next = redirectOf(reply, target);
+    if (!next || redirects === REDIRECT_LIMIT) return reply;
+    // Not awaited, since that body may never end.
+    reply.body.dump().catch(() => {});
+    target = next;
+  }
+}
+
+function redirectOf({ statusCode, headers }: Dispatcher.ResponseData, from: URL): URL | undefined {
+  const [location] = [headers.location].flat();
+  if (Math.floor(statusCode / 100) !== 3 || !location || !URL.canParse(location, from.href)) return undefined;
+  const target = new URL(location, from);
+  return /^https?:$/.test(target.protocol) ? target : undefined;
+}
+
+export function refused(url: string, { statusCode, headers }: Dispatcher.ResponseData): DaemonError {
+  return new DaemonError("DOWNLOAD_REFUSED", `${shownUrl(url)} answered ${statusCode}`, {
+    retryable: true,
+    hint: "check that the asset is in the file repository, and that any proxy allows it",
+    retryAfterMs: retryAfterMs({ retryAfter: headers["retry-after"]?.toString(), date: headers.date?.toString() }),
+  });
+}

@@ -1,0 +1,29 @@
+import type { Ec2Api } from "@nodeboot/aws";
+import { DaemonError } from "@nodeboot/daemon";
+
+export interface InstanceTypeInfo {
+  readonly name: string;
+  readonly interfaces: number;
+  readonly addressesPerInterface: number;
+  /** In lower case, such as `nvidia`. */
+  readonly gpuMakers: readonly string[];
+}
+
+export async function describeInstanceType(ec2: Ec2Api, name: string, signal: AbortSignal): Promise<InstanceTypeInfo> {
+  // The SDK's list of types is only as new as the SDK.
+  const { InstanceTypes: [found] = [] } = await ec2(
+    "DescribeInstanceTypes",
+    { InstanceTypes: [name as never] },
+    signal,
+  );
+  const { MaximumNetworkInterfaces: interfaces, Ipv4AddressesPerInterface: addressesPerInterface } =
+    found?.NetworkInfo ?? {};
+  if (!interfaces || !addressesPerInterface) {
+    throw new DaemonError("INSTANCE_TYPE_UNKNOWN", `EC2 gives no network limits for ${name}`, {
+      retryable: true,
+      hint: "check any EC2 endpoint override",
+    });
+  }
+  const gpuMakers = (found?.GpuInfo?.Gpus ?? []).map(({ Manufacturer = "" }) => Manufacturer.toLowerCase());
+  return { name, interfaces, addressesPerInterface, gpuMakers };
+}

@@ -1,0 +1,65 @@
+import { firstOfEach } from "@nodeboot/kops";
+import { usesApt } from "../facts/distribution.ts";
+import type { CertificateRequest } from "../pki/certificates.ts";
+import { unusedAssetNotes } from "./assets.ts";
+import type { PlanInput } from "./builder.ts";
+import { fileAssets, givingWay } from "./components/file-assets.ts";
+import { hooks } from "./components/hooks.ts";
+import { ids, PACKAGES_TASK } from "./make-task.ts";
+import { orderAcrossComponents } from "./order.ts";
+import { ROLES } from "./roles.ts";
+import { BOOTSTRAP_TASK, type Task } from "./task.ts";
+import { inertSettingNotes, refuseUnsupported } from "./unsupported.ts";
+
+export interface Plan {
+  readonly certificates: readonly CertificateRequest[];
+  /** What it was built from. */
+  readonly input: PlanInput;
+  readonly tasks: readonly Task[];
+  /** Lines to log once. */
+  readonly notes: readonly string[];
+}
+
+/** Pure. Throws UNSUPPORTED, naming every setting at once, rather than plan a machine that differs from the config. */
+export function buildPlan(input: PlanInput): Plan {
+  refuseUnsupported(input);
+  const parts = ROLES[input.role].map((build) => build(input));
+  const manager = usesApt(input.facts.distribution) ? "apt" : "dnf";
+  const names = [...new Set(parts.flatMap((part) => part.packages ?? []))].sort();
+  const certificates = parts.flatMap((part) => part.certificates ?? []);
+  const own: Task[] = [
+    { id: BOOTSTRAP_TASK, kind: "certificates", requests: certificates, after: [] },
+    { id: PACKAGES_TASK, kind: "packages", manager, names, after: [] },
+    ...parts.flatMap((part) => part.tasks ?? []),
+  ];
+
+  // The operator's own additions can collide with ours, so each is built with sight of what is planned so far.
+  const hooked = hooks(input, own);
+  const replaced = new Set(ids(hooked.tasks));
+  const planned = [...own.filter(({ id }) => !replaced.has(id)), ...hooked.tasks];
+  const assets = fileAssets(input, planned);
+
+  const tasks = orderAcrossComponents(
+    withoutRepeatedDirectories([...givingWay(planned, assets.tasks), ...assets.tasks]),
+    input.config,
+    {
+      beforeKubelet: parts.flatMap((part) => part.beforeKubelet ?? []),
+      disruptive: parts.flatMap((part) => part.disruptive ?? []),
+      hooks: hooked,
+      fileAssets: assets.tasks.filter((task) => task.kind === "file"),
+    },
+  );
+  const notes = [...parts, hooked, assets].flatMap((part) => part.notes ?? []);
+  return {
+    input,
+    certificates,
+    tasks,
+    notes: [...notes, ...inertSettingNotes(input), ...unusedAssetNotes(input, tasks)],
+  };
+}
+
+/** A mount point may be a directory that a component asks for too. */
+function withoutRepeatedDirectories(tasks: readonly Task[]): Task[] {
+  const directories = tasks.filter(({ kind }) => kind === "directory");
+  return [...tasks.filter(({ kind }) => kind !== "directory"), ...firstOfEach(directories, ({ id }) => id)];
+}

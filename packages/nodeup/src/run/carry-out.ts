@@ -1,0 +1,56 @@
+import type { Outcome } from "../apply/handlers/handler.ts";
+import { jobsFor } from "../apply/jobs.ts";
+import { type Attempt, runJobs } from "../executor/executor.ts";
+import { checkGraph } from "../executor/graph.ts";
+import type { Task } from "../plan/task.ts";
+import type { NodeState } from "../state/node-state.ts";
+import { planChangeover } from "./changeover.ts";
+import type { Run, Session, Target } from "./prepare.ts";
+
+interface Work {
+  readonly target: Target;
+  readonly session: Session;
+  readonly marks: Pick<NodeState, "warm" | "adopted">;
+}
+
+/** Saves the node's state, and then runs the tasks. Returns how many had each outcome, in words. */
+export async function carryOut(
+  tasks: readonly Task[],
+  { target: { plan, certificates }, session, marks }: Work,
+  { services, executor, signal }: Run,
+): Promise<string> {
+  const { log, cache } = services;
+  const changeover = tasks === plan.tasks ? await planChangeover(plan, services, signal) : undefined;
+  const jobs = await jobsFor(changeover?.tasks ?? tasks, services, certificates);
+  checkGraph(jobs);
+  if (changeover) for (const note of plan.notes) log.info(note);
+  await session.step("SaveConfig", async () => {
+    await changeover?.begin();
+    await certificates.save(session.saved, marks);
+  });
+
+  const ids: Record<Outcome, string[]> = { changed: [], unchanged: [], skipped: [] };
+  const counted = jobs.map((job) => ({
+    ...job,
+    run: async (attempt: Attempt) => ids[await job.run(attempt)].push(job.id),
+  }));
+  await runJobs(counted, executor, signal);
+  await changeover?.end();
+  await cache.removePartials();
+  if (ids.skipped.length > 0) log.info(`skipped under --root: ${ids.skipped.sort().join(", ")}`);
+  return Object.entries(ids)
+    .flatMap(([outcome, { length }]) => (length > 0 ? `${length} ${outcome}` : []))
+    .join(", ");
+}
+
+/** Writes the certificates and restarts what is running on the old ones. It starts nothing, and touches nothing else. */
+export async function installCertificates(target: Target, session: Session, run: Run): Promise<void> {
+  const { tasks } = target.plan;
+  const credentials = new Set(tasks.filter(({ kind }) => kind === "credential").map(({ id }) => id));
+  const part = tasks
+    .filter(({ id, triggers = [] }) => credentials.has(id) || triggers.some((trigger) => credentials.has(trigger)))
+    .map((task) => ({ ...task, after: task.after.filter((id) => credentials.has(id)) }))
+    .map((task) => (task.kind === "unit" ? { ...task, enabled: undefined, running: undefined } : task));
+  const adopted = (session.saved ? session.saved.adopted : true) || undefined;
+  await carryOut(part, { target, session, marks: { adopted } }, run);
+}

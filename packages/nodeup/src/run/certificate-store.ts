@@ -1,0 +1,82 @@
+import { DaemonError } from "@nodeboot/daemon";
+import type { Outcome } from "../apply/handlers/handler.ts";
+import type { Attempt } from "../executor/executor.ts";
+import { type CertificateRequest, credentialFault } from "../pki/certificates.ts";
+import { renderKubeconfig } from "../pki/kubeconfig.ts";
+import type { CredentialTask, FileTask } from "../plan/task.ts";
+import { ADOPTED, type Source } from "../sources/source.ts";
+import { type NodeState, saveNodeState } from "../state/node-state.ts";
+import type { Root } from "../system/root.ts";
+
+export interface StoreInputs {
+  readonly root: Root;
+  readonly source: Source;
+  readonly requests: readonly CertificateRequest[];
+}
+
+/** The node's certificates: saved ones while they hold, and otherwise new ones, saved before any is used. */
+export class CertificateStore {
+  readonly #inputs: StoreInputs;
+  #state: NodeState;
+  #settled = false;
+
+  constructor(inputs: StoreInputs, state: NodeState) {
+    this.#inputs = inputs;
+    this.#state = state;
+  }
+
+  get valid(): boolean {
+    const { requests, source } = this.#inputs;
+    return requests.every((request) => {
+      const credential = this.#state.credentials[request.name];
+      return credential && !credentialFault(credential, request, source.now());
+    });
+  }
+
+  /** Makes do with the certificates that there are, valid or not. False when one is missing. */
+  settle(): boolean {
+    return (this.#settled = this.#inputs.requests.every(({ name }) => name in this.#state.credentials));
+  }
+
+  async obtain(attempt: Attempt): Promise<Outcome> {
+    if (this.#settled || this.valid) return "unchanged";
+    if (!(await this.request(attempt))) {
+      throw new DaemonError("NODE_ALREADY_READY", "the controller issues no certificates while the node is Ready", {
+        retryable: true,
+      });
+    }
+    const issued = this.#state;
+    // A retry must not take certificates for granted that never reached the disk.
+    this.#state = { ...issued, credentials: {} };
+    await saveNodeState(this.#inputs.root, issued);
+    this.#state = issued;
+    return "changed";
+  }
+
+  /** Gets new ones without saving them. False when the controller refuses because this node is Ready. */
+  async request(attempt: Attempt): Promise<boolean> {
+    const credentials = await this.#inputs.source.issue(this.#inputs.requests, attempt);
+    if (credentials === ADOPTED) return false;
+    this.#state = { ...this.#state, credentials };
+    return true;
+  }
+
+  /** Saves the node's state with these certificates, unless `saved` says the same. */
+  async save(saved: NodeState | undefined, marks: Pick<NodeState, "warm" | "adopted">): Promise<void> {
+    const state = (this.#state = { ...this.#state, ...marks });
+    const fields = Object.keys(state) as (keyof NodeState)[];
+    if (fields.some((field) => state[field] !== saved?.[field])) await saveNodeState(this.#inputs.root, state);
+  }
+
+  /** The file that a credential task stands for; undefined until there are certificates. */
+  fileFor(task: CredentialTask): FileTask | undefined {
+    const credential = this.#state.credentials[task.name];
+    const request = this.#inputs.requests.find(({ name }) => name === task.name);
+    if (!credential || !request) return undefined;
+    const content =
+      task.form === "kubeconfig"
+        ? renderKubeconfig(task.name, credential, task.server, request.caBundle)
+        : credential[task.form];
+    return { kind: "file", path: task.path, mode: task.mode, content, secret: true };
+  }
+}

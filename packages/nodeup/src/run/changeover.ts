@@ -1,0 +1,130 @@
+import { rm } from "node:fs/promises";
+import { classify, SILENT_LOG } from "@nodeboot/daemon";
+import { parseNodeupConfig } from "@nodeboot/kops";
+import pLimit from "p-limit";
+import { usesApt } from "../facts/distribution.ts";
+import { buildPlan, type Plan } from "../plan/assemble.ts";
+import { unitId } from "../plan/make-task.ts";
+import { type Leftover, withRemovals } from "../plan/removals.ts";
+import type { Task } from "../plan/task.ts";
+import { accepting } from "../sources/config-files.ts";
+import { specOf } from "../sources/source.ts";
+import { entriesOf, inTransit } from "../state/ledger-entries.ts";
+import { type LedgerEntry, loadLedger, saveLedger } from "../state/ledger.ts";
+import { loadNodeState } from "../state/node-state.ts";
+import { contentId, discardOriginalsExcept, keepOriginal, originalOf } from "../state/originals.ts";
+import { KUBELET_KUBECONFIG } from "../system/paths.ts";
+import type { Services } from "../system/services.ts";
+
+/** Every image has these, though no package lists them. */
+const SYSTEM_FILES =
+  /^\/etc\/(environment|fstab|hosts|hostname|resolv\.conf|nsswitch\.conf|profile|passwd|group|shadow|ssh\/sshd_config|default\/\w+|pam\.d\/[\w-]+)$/;
+
+type Machine = Pick<Services, "root" | "exec" | "log">;
+
+export interface Changeover {
+  /** The plan's tasks, and those that undo what it no longer holds. */
+  readonly tasks: readonly Task[];
+  /** The hashes of contents that we generated, and that hold no secret and nothing of the operator's own. */
+  readonly harmless: ReadonlySet<string>;
+  /** Call before the config is saved and before any task runs, so that a kill loses nothing. */
+  begin(): Promise<void>;
+  /** Call once every task has run. */
+  end(): Promise<void>;
+}
+
+/** Compares a plan with what earlier runs wrote. It only reads, and must do so before a new config is saved. */
+export async function planChangeover(plan: Plan, machine: Machine, signal: AbortSignal): Promise<Changeover> {
+  const { root, log } = machine;
+  // By place, because /lib/x and /usr/lib/x are one file.
+  const byPlace = async (entries: readonly LedgerEntry[]): Promise<Map<string, LedgerEntry>> =>
+    new Map(await pLimit(32).map(entries, async (entry) => [await root.locateEntry(entry.path), entry] as const));
+  const known = await byPlace((await loadLedger(root, log)) ?? (await inheritedEntries(plan, machine)));
+  const wanted = await byPlace(entriesOf(plan.tasks));
+  const dropped = [...known].flatMap(([place, entry]) => (wanted.has(place) ? [] : entry));
+  const during = [...wanted].map(([place, entry]) => inTransit(known.get(place), entry));
+
+  const unsettled = new Map(during.flatMap(({ path, settled, hashes }) => (settled ? [] : [[path, hashes] as const])));
+  const tasks = plan.tasks.map((task) =>
+    task.kind === "file" && unsettled.has(task.path) ? { ...task, keepsOtherThan: unsettled.get(task.path) } : task,
+  );
+  const leftovers: Leftover[] = [];
+  for (const entry of withoutThoseInUse(dropped, plan)) leftovers.push(await asLeftover(entry, plan, machine, signal));
+
+  return {
+    tasks: withRemovals(tasks, leftovers),
+    harmless: new Set(
+      [...known.values()].flatMap(({ hashes = [], fromUser, secret }) => (fromUser || secret ? [] : hashes)),
+    ),
+    async begin() {
+      await pLimit(32).map(wanted, async ([place, { path, hashes }]) => {
+        if (known.has(place) || !hashes) return;
+        await rm(await originalOf(root, path), { force: true });
+        await keepOriginal(root, path);
+      });
+      await saveLedger(root, [...during, ...dropped]);
+    },
+    async end() {
+      const entries = [...wanted].map(([place, entry]) => ({ ...entry, inherited: known.get(place)?.inherited }));
+      await saveLedger(root, entries);
+      await discardOriginalsExcept(
+        root,
+        entries.map(({ path }) => path),
+      );
+    },
+  };
+}
+
+/** What a nodeup that kept no ledger, ours or kOps's, has written here. */
+async function inheritedEntries(plan: Plan, { root, log }: Machine): Promise<LedgerEntry[]> {
+  const saved = await loadNodeState(root, SILENT_LOG);
+  if (!saved) return (await root.exists(KUBELET_KUBECONFIG)) ? entriesOf(plan.tasks, true) : [];
+  try {
+    const parsed = parseNodeupConfig(saved.config.text);
+    const { config, secrets } = specOf(accepting(SILENT_LOG)(parsed, "the saved config"), saved.config.secrets);
+    return entriesOf(buildPlan({ ...plan.input, config, secrets }).tasks, true);
+  } catch (error) {
+    log.warn(classify(error).within("files that only the previous config held are left, as it cannot be target"));
+    return entriesOf(plan.tasks, true);
+  }
+}
+
+/** With `skipInstall`, the containerd that we installed is the image's own from then on, and needs its files. */
+function withoutThoseInUse(dropped: readonly LedgerEntry[], { tasks }: Plan): LedgerEntry[] {
+  const inUse = dropped.flatMap(({ unit, fromUser }) =>
+    unit && !fromUser && isWanted(unit, tasks) ? unitId(unit) : [],
+  );
+  return dropped.filter(({ path, readers }) => /\.d\/[^/]+$/.test(path) || !readers.some((id) => inUse.includes(id)));
+}
+
+function isWanted(unit: string, tasks: readonly Task[]): boolean {
+  return tasks.some((task) => task.kind === "unit" && task.name === unit && task.running !== false);
+}
+
+async function asLeftover(entry: LedgerEntry, plan: Plan, machine: Machine, signal: AbortSignal): Promise<Leftover> {
+  const { path, hashes, readers, unit, settled, inherited } = entry;
+  const { root } = machine;
+  const belongsToSystem =
+    inherited === "shipped" ||
+    (inherited === "unknown" && (SYSTEM_FILES.test(path) || (await isPackaged(path, plan, machine, signal))));
+  const leftover = { path, hashes, readers, belongsToSystem };
+  // A unit that the image had before us is not ours to stop.
+  if (!unit || belongsToSystem || isWanted(unit, plan.tasks)) return leftover;
+  if (await contentId(await originalOf(root, path), signal)) return leftover;
+  const written = settled || hashes?.includes((await contentId(await root.locateEntry(path), signal)) ?? "");
+  return written ? { ...leftover, retires: unit } : leftover;
+}
+
+async function isPackaged(path: string, { input }: Plan, { exec }: Machine, signal: AbortSignal): Promise<boolean> {
+  if (!exec) return false;
+  // dpkg knows a file by the name in its package, which may be that from before /lib became a link.
+  for (const name of new Set([path, path.replace(/^\/usr(?=\/(lib|s?bin)\/)/, "")])) {
+    const argv = usesApt(input.facts.distribution)
+      ? (["dpkg-query", "--search", "--", name] as const)
+      : (["rpm", "--query", "--file", "--", name] as const);
+    const { status, stdout } = await exec(argv, { signal });
+    // Only status 1 means that no package has it. dpkg takes the name as a pattern, and lists what matches.
+    if (status === 0 ? argv[0] === "rpm" || stdout.includes(name) : status !== 1) return true;
+  }
+  return false;
+}

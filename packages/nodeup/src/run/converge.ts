@@ -1,0 +1,126 @@
+import { LIFECYCLE_STATE } from "@nodeboot/aws";
+import { compare } from "../apply/handlers/assets.ts";
+import { graphOf, jobsFor } from "../apply/jobs.ts";
+import { alterations } from "../apply/receipts.ts";
+import { type Attempt, type Job, runJobs } from "../executor/executor.ts";
+import { checkGraph } from "../executor/graph.ts";
+import { BOOTSTRAP_TASK, type Task } from "../plan/task.ts";
+import { firstExpiry } from "../state/expiries.ts";
+import { KUBELET_KUBECONFIG } from "../system/paths.ts";
+import { carryOut, installCertificates } from "./carry-out.ts";
+import { managedPaths } from "./drift.ts";
+import type { Transition } from "./lifecycle.ts";
+import { prepare, type Run, type Session, type Target } from "./prepare.ts";
+import { confirmWarmConfig } from "./warm-config.ts";
+
+/** How the node stands after a run. */
+export interface Converged {
+  readonly phase: "configured" | "warming" | "adopted";
+  readonly summary: string;
+  /** Where Auto Scaling was taking the instance. */
+  readonly lifecycleState?: string | undefined;
+  /** Set when an Auto Scaling group may be waiting for this instance. */
+  readonly transition?: Transition | undefined;
+  /** When the first certificate expires, in wall time. */
+  readonly expiresAt?: number | undefined;
+  /** None on a machine that kOps's nodeup set up. */
+  readonly managedPaths: readonly string[];
+}
+
+/** One whole run. */
+export async function converge(run: Run): Promise<Converged> {
+  const session = await prepare(run, true);
+  const { saved } = session;
+  let { target } = session;
+  if (target && saved?.warm && target.state.config === saved.config && !target.plan.input.facts.warming) {
+    const config = await confirmWarmConfig(saved, session, run);
+    // The hash does not cover the secrets.
+    if (config !== saved.config) target = await session.planFor({ ...target.state, config });
+  }
+  if (target && (await gatherFirst(target, run))) return configure(target, session, run);
+
+  // The node is Ready, so the controller gives it nothing. What an earlier run began must still be finished.
+  const kept = saved && (await session.planFor(saved));
+  if (!kept?.certificates.settle()) return adopted(session, run);
+  if (kept.state.adopted) {
+    await installCertificates(kept, session, run);
+    return adopted(session, run);
+  }
+  const node = await configure(kept, session, run);
+  if (target?.state.config === kept.state.config) return node;
+  const summary = `node ${kept.plan.input.facts.nodeName} is already Ready, so the controller gives it no newer config; it keeps the one that it has`;
+  run.services.log.warn({
+    code: "CONFIG_KEPT",
+    message: summary,
+    hint: "replace the instance to apply the new config",
+  });
+  return { ...node, phase: node.phase === "warming" ? "warming" : "adopted", summary };
+}
+
+/**
+ * On a machine that has joined before, fetches all that could be refused before anything is changed. False when the
+ * controller refuses because the node is Ready. A first join has nothing to lose, and overlaps the two.
+ */
+async function gatherFirst({ plan, certificates, state }: Target, run: Run): Promise<boolean> {
+  const { root, cache } = run.services;
+  if (certificates.valid || !(await root.exists(KUBELET_KUBECONFIG))) return true;
+  checkGraph(await graphOf(plan.tasks, root));
+  const isInPlace = async (task: Task, signal: AbortSignal): Promise<boolean> => {
+    if (task.kind !== "asset" && task.kind !== "archive") return false;
+    if ((await alterations(root, task, signal, true))?.length === 0) return true;
+    return task.kind === "asset" && !(await compare(root, { ...task, ...task.source }, task.mode, signal));
+  };
+  const isNewConfig = Object.keys(state.credentials).length === 0;
+  const downloads = plan.tasks.flatMap((task): Job[] => {
+    if (!isNewConfig || !("source" in task)) return [];
+    const fetch = async ({ signal }: Attempt): Promise<unknown> =>
+      (await isInPlace(task, signal)) || cache.fetch(task.source, signal);
+    return [{ id: `Fetch/${task.id}`, after: [], run: fetch }];
+  });
+  // A package adds to the machine, and changes nothing that the old config needs. One from a new source must wait for it.
+  const packages = plan.tasks.filter(({ kind, after }) => isNewConfig && kind === "packages" && after.length === 0);
+  const installs = await jobsFor(packages, run.services, certificates);
+  let issued = false;
+  const request = async (attempt: Attempt): Promise<unknown> => (issued = await certificates.request(attempt));
+  const jobs = [
+    { id: "Fetch/Certificates", loggedAs: BOOTSTRAP_TASK, after: [], run: request },
+    ...downloads,
+    ...installs,
+  ];
+  await runJobs(jobs, run.executor, run.signal);
+  return issued;
+}
+
+async function configure(target: Target, session: Session, run: Run): Promise<Converged> {
+  const { plan, state } = target;
+  const { facts, config } = plan.input;
+  const warm = facts.warming ? (state.warm ?? "waiting") : undefined;
+  const counts = await carryOut(plan.tasks, { target, session, marks: { warm } }, run);
+  return {
+    phase: facts.warming ? "warming" : "configured",
+    summary: `node ${facts.nodeName} is configured${facts.warming ? " for the warm pool, with kubelet off" : ""} (tasks: ${counts})`,
+    lifecycleState: facts.lifecycleState,
+    transition: config.EnableLifecycleHook ? transitionOf(session, facts.lifecycleState, true) : undefined,
+    expiresAt: await firstExpiry(run.services.root, run.services.log),
+    managedPaths: await managedPaths(plan.tasks, run.services.root),
+  };
+}
+
+/** With no config we cannot know whether the group has a hook, and one left waiting ends the instance. */
+async function adopted(session: Session, { services }: Run): Promise<Converged> {
+  const lifecycleState = await session.step("LifecycleState", ({ signal }) =>
+    services.imds.optional(LIFECYCLE_STATE, signal),
+  );
+  return {
+    phase: "adopted",
+    summary: `node ${session.identity.instanceId} is already Ready and holds valid credentials; it is left as it is`,
+    lifecycleState,
+    transition: lifecycleState === undefined ? undefined : transitionOf(session, lifecycleState, false),
+    expiresAt: await firstExpiry(services.root, services.log),
+    managedPaths: [],
+  };
+}
+
+function transitionOf({ identity, group }: Session, targetState: string | undefined, expected: boolean): Transition {
+  return { instanceId: identity.instanceId, group, targetState, expected };
+}

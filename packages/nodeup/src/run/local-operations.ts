@@ -1,0 +1,130 @@
+import { isDeepStrictEqual } from "node:util";
+import { classify, type Log, type Notifier, sleep } from "@nodeboot/daemon";
+import type { BootConfig } from "@nodeboot/kops";
+import { unobserved } from "../executor/executor.ts";
+import { pollDelay, refusalDelay } from "../executor/retry-policy.ts";
+import type { Arch } from "../facts/index.ts";
+import type { KeyPool } from "../pki/keys.ts";
+import { chooseSource, readBootConfig } from "../sources/choose.ts";
+import { accepting } from "../sources/config-files.ts";
+import type { Source } from "../sources/source.ts";
+import { withLock } from "../state/lock.ts";
+import { loadNodeState } from "../state/node-state.ts";
+import { SerialConsole } from "../status/console.ts";
+import { clearDrift, markRenewal } from "../status/files.ts";
+import { Progress } from "../status/progress.ts";
+import type { Services } from "../system/services.ts";
+import { converge, type Converged } from "./converge.ts";
+import { findDrift } from "./drift.ts";
+import { finishTransition } from "./lifecycle.ts";
+import { refuseIfSwitchedOff } from "./off-switch.ts";
+import type { Operations } from "./operations.ts";
+import type { Run } from "./prepare.ts";
+import { renew } from "./renew.ts";
+import { feedWatchdog } from "./watchdog.ts";
+
+/** The deadline of the agent's side work, which comes round again anyway. */
+const ERRAND_TIMEOUT_MS = 30_000;
+
+export interface RunSettings {
+  readonly conf: string;
+  readonly arch: Arch;
+  readonly retries: number;
+  readonly "task-timeout": number;
+  readonly "hand-over": boolean;
+  readonly daemon: boolean;
+}
+
+/** The operations, carried out in this process. */
+export function localOperations(
+  options: RunSettings,
+  keys: KeyPool,
+  services: Services,
+  notifier: Pick<Notifier, "status" | "alive">,
+): Operations {
+  const { root, clock, random, log } = services;
+  const console = new SerialConsole(root, log);
+  const timeoutMs = options["task-timeout"];
+  const mayHandOver = options["hand-over"];
+  const errandMs = Math.min(timeoutMs, ERRAND_TIMEOUT_MS);
+  let chosen: Source | undefined;
+  // One for as long as the boot config stays, so that its patience outlasts a run's deadline.
+  const sourceFor = (boot: BootConfig, on: Services): Source =>
+    (chosen = chosen && isDeepStrictEqual(chosen.boot, boot) ? chosen : chooseSource(boot, keys, on));
+  // What every run says anyway is no news when an errand says it again.
+  const debug = (message: string): void => log.debug(message);
+  const quiet: Log = {
+    debug,
+    info: debug,
+    warn: ({ message }) => debug(message),
+    error: (problem) => log.error(problem),
+  };
+  const locked = <T>(log: Log, signal: AbortSignal, work: () => Promise<T>): Promise<T> => {
+    const stopFeeding = feedWatchdog(clock, notifier);
+    return withLock(root, log, signal, () => (stopFeeding(), work())).finally(stopFeeding);
+  };
+  const errand = <T>(signal: AbortSignal, work: (run: Run) => Promise<T>): Promise<T> =>
+    locked(quiet, signal, async () => {
+      const on = { ...services, log: quiet };
+      const source = sourceFor(await readBootConfig(options.conf, accepting(quiet)), on);
+      return work({ services: on, source, executor: unobserved(on, errandMs), arch: options.arch, signal });
+    });
+
+  const convergeOnce = async (signal: AbortSignal): Promise<Converged> => {
+    // It begins once the lock is ours, so that a run that waits leaves the other's status alone.
+    let progress: Progress | undefined;
+    const follow = (): Progress => (progress ??= new Progress({ root, clock, log, notifier, console, timeoutMs }));
+    try {
+      if (mayHandOver) await refuseIfSwitchedOff(root);
+      const source = sourceFor(await readBootConfig(options.conf, accepting(log, mayHandOver)), services);
+      return await locked(log, signal, async () => {
+        await follow().begin();
+        const executor = { clock, random, log, observer: follow(), timeoutMs };
+        const node = await converge({ services, source, executor, arch: options.arch, signal, mayHandOver });
+        await Promise.all([follow().end(node.phase, node.summary), clearDrift(root), markRenewal(root, false)]);
+        log.info(node.summary);
+        return node;
+      });
+    } catch (error) {
+      const failure = classify(error);
+      await (signal.aborted
+        ? progress?.end("interrupted", "it was told to stop")
+        : follow().end("failed", failure.message, failure));
+      throw error;
+    }
+  };
+
+  return {
+    async converge({ once }, signal) {
+      const startedAt = clock.monotonic();
+      for (let failures = 1; ; failures++) {
+        try {
+          return await convergeOnce(signal);
+        } catch (error) {
+          signal.throwIfAborted();
+          const failure = classify(error);
+          if (once || !failure.retryable || failures - 1 === options.retries) throw failure;
+          log.error(failure.within("the run failed and starts again"));
+          notifier.alive();
+          // A task that met its deadline has done its backing off already.
+          const streak = { failures, elapsedMs: clock.monotonic() - startedAt };
+          await sleep(
+            clock,
+            failure.code === "TASK_DEADLINE" ? pollDelay(0, random) : refusalDelay(streak, undefined, random),
+            signal,
+          );
+        }
+      }
+    },
+    completeHook(transition, signal) {
+      const executor = unobserved(services, options.daemon ? errandMs : timeoutMs);
+      return finishTransition(transition, services, executor, signal);
+    },
+    findDrift: (_, signal) => errand(signal, findDrift),
+    renew: ({ expiresAt }, signal) =>
+      errand(signal, async (run) => {
+        const isOurs = (await loadNodeState(root, quiet).then((state) => state && !state.adopted)) === true;
+        return renew(expiresAt, { ...run, mayHandOver: mayHandOver && !isOurs });
+      }),
+  };
+}

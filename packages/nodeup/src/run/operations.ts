@@ -1,0 +1,33 @@
+import type { Converged } from "./converge.ts";
+import type { Transition } from "./lifecycle.ts";
+import type { Renewal } from "./renew.ts";
+
+/** All the work that the agent can order. Arguments and results are plain JSON, since they cross to another process. */
+interface Signatures {
+  /** Joins, or sets the machine right again, in one run or as many as `--retries` allows. */
+  converge: [{ once: boolean }, Converged];
+  /** False while the group has no action waiting. */
+  completeHook: [Transition, boolean];
+  /** One line for each of our files that is no longer as planned. */
+  findDrift: [null, string[]];
+  /** Replaces the certificates that end at that time. */
+  renew: [{ expiresAt: number }, Renewal];
+}
+
+export type OperationName = keyof Signatures;
+export type Operations = {
+  readonly [Name in OperationName]: (
+    argument: Signatures[Name][0],
+    signal: AbortSignal,
+  ) => Promise<Signatures[Name][1]>;
+};
+export type Order<Name extends OperationName = OperationName> = {
+  [Each in Name]: { readonly name: Each; readonly argument: Signatures[Each][0] };
+}[Name];
+export type Result<Name extends OperationName> = Signatures[Name][1];
+
+export type Report<Name extends OperationName> =
+  | { readonly status: string }
+  | { readonly alive: true }
+  | { readonly result: Result<Name> }
+  | { readonly failure: { code: string; message: string; retryable: boolean; hint?: string | undefined } };

@@ -1,0 +1,85 @@
+import type { InstanceIdentity } from "@nodeboot/aws";
+import type { BootConfig } from "@nodeboot/kops";
+import { type Attempt, type ExecutorSettings, runJob } from "../executor/executor.ts";
+import type { Arch } from "../facts/index.ts";
+import type { Plan } from "../plan/assemble.ts";
+import { BOOTSTRAP_TASK } from "../plan/task.ts";
+import { accepting } from "../sources/config-files.ts";
+import { ADOPTED, type Source } from "../sources/source.ts";
+import { discardIdentity, previousOwner } from "../state/identity.ts";
+import { isCurrent, loadNodeState, type NodeState } from "../state/node-state.ts";
+import type { Services } from "../system/services.ts";
+import { CertificateStore } from "./certificate-store.ts";
+import { refuseIfSwitchedOff } from "./off-switch.ts";
+import { planNode } from "./plan-node.ts";
+
+export interface Run {
+  readonly services: Services;
+  readonly executor: ExecutorSettings;
+  readonly arch: Arch;
+  readonly source: Source;
+  readonly signal: AbortSignal;
+  /** kOps's own nodeup will take over if this run is refused. */
+  readonly mayHandOver?: boolean;
+}
+
+/** What a run knows once it has asked its source. */
+export interface Session {
+  readonly identity: InstanceIdentity;
+  /** The Auto Scaling group's name. */
+  readonly group: string;
+  /** What an earlier run saved on this instance, for whichever config. */
+  readonly saved: NodeState | undefined;
+  /** Absent for a Ready node whose config the controller will not serve and that we have not saved. */
+  readonly target?: Target;
+  /** Runs a job after the steps so far. */
+  readonly step: <T>(id: string, work: (attempt: Attempt) => Promise<T>, loggedAs?: string) => Promise<T>;
+  readonly planFor: (state: NodeState) => Promise<Target>;
+}
+
+/** A plan, with the state and the certificates that go with it. */
+export interface Target {
+  readonly plan: Plan;
+  readonly state: NodeState;
+  readonly certificates: CertificateStore;
+}
+
+/** From the boot config to a whole plan. It changes nothing but another instance's identity, and that only if allowed. */
+export async function prepare(run: Run, mayDiscard: boolean): Promise<Session> {
+  const { services, executor, source, signal, mayHandOver } = run;
+  const { root, log } = services;
+  const { boot } = source;
+  let previous: string[] = [];
+  const step: Session["step"] = (id, work, loggedAs) => {
+    const job = { id, after: previous, loggedAs, run: work };
+    previous = [id];
+    return runJob(job, executor, signal);
+  };
+
+  const identity = await step("InstanceIdentity", (attempt) => services.identity(attempt.signal));
+  const stored = await loadNodeState(root, log);
+  const owner = await previousOwner(root, stored, identity);
+  if (owner && mayDiscard) await step("ForeignIdentity", (attempt) => discardIdentity(owner, services, attempt.signal));
+  const saved = owner ? undefined : stored;
+  const current = isCurrent(saved, source.key) ? saved : undefined;
+
+  const planFor = async (from: NodeState): Promise<Target> => {
+    const plan = await step("Plan", async (attempt) => {
+      const itsBoot = from.boot ? (JSON.parse(from.boot) as BootConfig) : boot;
+      const spec = source.read(from.config, itsBoot, accepting(log, mayHandOver));
+      if (mayHandOver) await refuseIfSwitchedOff(root, spec.config);
+      return planNode(spec, from.instanceType, run, attempt.signal);
+    });
+    const state = { ...from, instanceType: plan.input.facts.instanceType };
+    return { plan, state, certificates: new CertificateStore({ root, source, requests: plan.certificates }, state) };
+  };
+
+  const common = { identity, saved, step, planFor };
+  const config = current?.config ?? (await step("NodeConfig", (attempt) => source.fetch(attempt), BOOTSTRAP_TASK));
+  if (config === ADOPTED) return { ...common, group: `${boot.InstanceGroupName}.${boot.ClusterName}` };
+  log.info(current ? "using the saved config" : `received the config from ${source.name}, and its hash matches`);
+
+  const state = current ?? { instanceId: identity.instanceId, config, credentials: {} };
+  const target = await planFor({ ...state, boot: JSON.stringify(boot) });
+  return { ...common, group: `${boot.InstanceGroupName}.${target.plan.input.config.ClusterName}`, target };
+}

@@ -1,0 +1,41 @@
+import { DaemonError } from "@nodeboot/daemon";
+import { expiryOf } from "../pki/certificates.ts";
+import { BOOTSTRAP_TASK } from "../plan/task.ts";
+import { firstExpiry } from "../state/expiries.ts";
+import { markRenewal } from "../status/files.ts";
+import { installCertificates } from "./carry-out.ts";
+import { refuseIfSwitchedOff } from "./off-switch.ts";
+import { prepare, type Run, type Session } from "./prepare.ts";
+
+/** `refused` means that the node is Ready. `outdated` means that only a whole run can go on from here. */
+export type Renewal = "refused" | "outdated" | { readonly expiresAt: number | undefined };
+
+/** Replaces the certificates that end at `expiresAt`, touching nothing else. */
+export async function renew(expiresAt: number, run: Run): Promise<Renewal> {
+  const { root, log } = run.services;
+  const allowed = async (): Promise<Session> => {
+    if (run.mayHandOver) await refuseIfSwitchedOff(root);
+    return prepare(run, false);
+  };
+  // What we refuse, kOps's nodeup can renew, and the hand-over is part of a whole run.
+  const session = await allowed().catch((error: unknown) => {
+    if (run.mayHandOver && error instanceof DaemonError && !error.retryable) return undefined;
+    throw error;
+  });
+  if (!session) return "outdated";
+
+  const { saved } = session;
+  const issued = Object.values(saved?.credentials ?? {});
+  // The last try got new ones, and then failed or was killed. The node may be Ready on half of them.
+  const unfinished = saved && issued.length > 0 && issued.every((credential) => expiryOf(credential) > expiresAt);
+  const target = unfinished ? await session.planFor(saved) : session.target;
+  if (!target) return "refused";
+  if (!unfinished) {
+    if (saved && !saved.adopted && saved.config !== target.state.config) return "outdated";
+    if (!(await session.step(BOOTSTRAP_TASK, (attempt) => target.certificates.request(attempt)))) return "refused";
+  }
+  await markRenewal(root, true);
+  await installCertificates(target, session, run);
+  await markRenewal(root, false);
+  return { expiresAt: await firstExpiry(root, log) };
+}

@@ -1,0 +1,84 @@
+import type { Ec2Api } from "@nodeboot/aws";
+import { classify, type Clock, jitter, type Log, type Random } from "@nodeboot/daemon";
+import { CLUSTER_NAME_TAG, CONTROL_PLANE_TAGS } from "@nodeboot/kops";
+import { type ControllerServers, endpointAt, type Locate } from "./locate.ts";
+
+/** With jitter, 15 to 30 s. Most outages of the name are over sooner. */
+const PATIENCE_MS = 30_000;
+/** With jitter, 3 to 6 minutes. Every waiting worker draws on the account's one EC2 request rate. */
+const INTERVAL_MS = 360_000;
+
+export interface DiscoveryInputs {
+  readonly ec2: Ec2Api;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly log: Log;
+}
+
+/** Finds the control plane through EC2 while its name does not resolve. TLS still decides whom to trust. */
+export class Discovery {
+  readonly #inputs: DiscoveryInputs;
+  #found: readonly string[] = [];
+  /** Set while the name is failing. */
+  #patientUntil: number | undefined;
+  #nextCallAt = -Infinity;
+
+  constructor(inputs: DiscoveryInputs) {
+    this.#inputs = inputs;
+  }
+
+  /** Answers as `byName` does whenever that works, and never waits for EC2. */
+  behind(byName: Locate, config: ControllerServers, cluster: string): Locate {
+    return async (signal) => {
+      try {
+        const endpoints = await byName(signal);
+        [this.#found, this.#patientUntil] = [[], undefined];
+        return endpoints;
+      } catch (error) {
+        signal.throwIfAborted();
+        this.#refreshIfDue(cluster, signal);
+        if (this.#found.length === 0) throw error;
+        this.#inputs.log.warn(classify(error).within(`trying ${this.#found.join(", ")}, found through EC2`));
+        return config.servers.flatMap((server) => this.#found.map((address) => endpointAt(address, server, config)));
+      }
+    };
+  }
+
+  #refreshIfDue(cluster: string, signal: AbortSignal): void {
+    const { ec2, clock, random, log } = this.#inputs;
+    const now = clock.monotonic();
+    this.#patientUntil ??= now + jitter(PATIENCE_MS, random);
+    if (now < Math.max(this.#patientUntil, this.#nextCallAt)) return;
+    this.#nextCallAt = now + jitter(INTERVAL_MS, random);
+    controlPlaneAddresses(ec2, cluster, signal).then(
+      (addresses) => {
+        if (this.#patientUntil !== undefined) this.#found = addresses;
+      },
+      (error: unknown) => {
+        const { code, message } = classify(error);
+        // kOps does not grant this to workers, so a denial is no fault.
+        if (code === "AWS_DENIED") this.#nextCallAt = Infinity;
+        log.debug(`the control plane was not found through EC2: ${message}`);
+      },
+    );
+  }
+}
+
+async function controlPlaneAddresses(ec2: Ec2Api, cluster: string, signal: AbortSignal): Promise<string[]> {
+  const Filters = [
+    { Name: `tag:${CLUSTER_NAME_TAG}`, Values: [cluster] },
+    { Name: "tag-key", Values: [...CONTROL_PLANE_TAGS] },
+    { Name: "instance-state-name", Values: ["running"] },
+  ];
+  const addresses: (string | undefined)[] = [];
+  let NextToken: string | undefined;
+  do {
+    const page = await ec2("DescribeInstances", { Filters, NextToken }, signal);
+    for (const instance of page.Reservations?.flatMap(({ Instances = [] }) => Instances) ?? []) {
+      const primary = instance.NetworkInterfaces?.find(({ Attachment }) => !Attachment?.DeviceIndex);
+      addresses.push(instance.PrivateIpAddress, instance.Ipv6Address ?? primary?.Ipv6Addresses?.[0]?.Ipv6Address);
+    }
+    NextToken = page.NextToken;
+  } while (NextToken);
+  return addresses.flatMap((address) => address || []).sort();
+}

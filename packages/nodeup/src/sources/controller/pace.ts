@@ -1,0 +1,71 @@
+import type { Clock, Random } from "@nodeboot/daemon";
+import { refusalDelay } from "../../executor/retry-policy.ts";
+
+/** Waits up to this long are those of an ordinary boot. */
+const ORDINARY_MS = 10_000;
+const LEAST_PATIENCE_MS = 2000;
+
+const within = (least: number, value: number, most: number): number => Math.min(most, Math.max(least, value));
+
+/**
+ * How hard this node presses the controller. A node that has waited long has company, since every node launched
+ * meanwhile returns in the same second. So it still asks at once, but takes slowness and refusals for a queue.
+ */
+export class Pace {
+  readonly #clock: Clock;
+  readonly #random: Random;
+  readonly #since: number;
+  #slowestMs = 0;
+  /** How each address dealt with our last request to it, whichever question that was. */
+  readonly #last = new Map<string, { readonly ms: number; readonly replied: boolean }>();
+
+  constructor(clock: Clock, random: Random) {
+    this.#clock = clock;
+    this.#random = random;
+    this.#since = clock.monotonic();
+  }
+
+  /** How long `address` may sit on a request before one of the `others` is asked as well. */
+  patienceMs(address: string, others: readonly string[]): number {
+    const usualMs = within(LEAST_PATIENCE_MS, Math.max(this.#overdueMs / 2, 4 * this.#slowestMs), 120_000);
+    // Slowness is no sign of a queue when another controller is quick, or has yet to be tried after this one hung.
+    const bounds = others.map((other) => {
+      const last = this.#last.get(other);
+      if (last) return last.replied ? 4 * last.ms : Infinity;
+      return this.standing(address) === "silent" ? 0 : Infinity;
+    });
+    return within(LEAST_PATIENCE_MS, Math.min(...bounds), usualMs);
+  }
+
+  standing(address: string): "replied" | "unknown" | "silent" {
+    const last = this.#last.get(address);
+    if (!last) return "unknown";
+    return last.replied ? "replied" : "silent";
+  }
+
+  /** A request that is given up goes to the back of the queue, and may still cost the controller its work. */
+  get replyLimitMs(): number {
+    return within(30_000, Math.max(2 * this.#overdueMs, 4 * this.#slowestMs), 300_000);
+  }
+
+  took(address: string, ms: number, replied: boolean): void {
+    this.#last.set(address, { ms, replied });
+    this.#slowestMs = Math.max(this.#slowestMs, ms);
+  }
+
+  /** The wait after a refusal, while some controller has not been asked yet. */
+  delayBeforeAnother(): number {
+    return Math.min(this.#overdueMs / 20, 30_000) * this.#random();
+  }
+
+  /** The wait after refusal number `failures` of one question. */
+  delayAfter(failures: number, retryAfterMs: number | undefined): number {
+    const doublingsSkipped = Math.log2(1 + this.#overdueMs / ORDINARY_MS);
+    const streak = { failures: failures + doublingsSkipped, elapsedMs: this.#clock.monotonic() - this.#since };
+    return refusalDelay(streak, retryAfterMs, this.#random);
+  }
+
+  get #overdueMs(): number {
+    return Math.max(0, this.#clock.monotonic() - this.#since - ORDINARY_MS);
+  }
+}
