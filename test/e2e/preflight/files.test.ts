@@ -71,5 +71,5 @@ t.test("a file that cannot be read exits 2 with the cause, and the others are st
 
 t.test("the manual lists every code", async (t) => {
   const manual = readFileSync(new URL("../../../docs/preflight.md", import.meta.url), "utf8");
-  t.same(manual.match(/(?<=^\| `)[A-Z][A-Z\d_]+(?=`)/gm).sort(), Object.keys(CODES).sort());
+  t.same(manual.match(/(?<=^- `)[A-Z][A-Z\d_]+(?=`)/gm).sort(), Object.keys(CODES).sort());
 });
