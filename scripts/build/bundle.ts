@@ -38,7 +38,7 @@ const chunkLoader = (name: string): string => `
 `;
 
 /** Bundles each dynamically imported file of an `sdk/` folder apart, so that it is not even parsed until used. */
-function sdkChunks(chunks: Bundle["chunks"], sources: Bundle["sources"]): Plugin {
+function sdkChunks(entries: Map<string, string>): Plugin {
   return {
     name: "sdk-chunks",
     setup(plugin) {
@@ -47,8 +47,8 @@ function sdkChunks(chunks: Bundle["chunks"], sources: Bundle["sources"]): Plugin
         path: `sdk-${basename(path, ".ts")}.cjs`,
         pluginData: `${resolveDir}/${path}`,
       }));
-      plugin.onLoad({ filter: /./, namespace: "chunk" }, async ({ path, pluginData }) => {
-        chunks.set(path, await compile(pluginData as string, sources, []));
+      plugin.onLoad({ filter: /./, namespace: "chunk" }, ({ path, pluginData }) => {
+        entries.set(path, pluginData as string);
         return { contents: chunkLoader(path) };
       });
     },
@@ -63,12 +63,17 @@ const undiciCore: Plugin = {
 
 async function compile(entry: string, sources: Bundle["sources"], plugins: Plugin[]): Promise<string> {
   const { outputFiles, metafile } = await build({ ...OPTIONS, entryPoints: [entry], plugins });
-  for (const { inputs } of Object.values(metafile.outputs)) for (const source in inputs) sources.add(source);
+  for (const { inputs } of Object.values(metafile.outputs))
+    for (const [source, { bytesInOutput }] of Object.entries(inputs)) if (bytesInOutput > 0) sources.add(source);
   return outputFiles.map((file) => file.text).join("");
 }
 
 export async function bundleProgram(program: string): Promise<Bundle> {
   const [chunks, sources] = [new Map<string, string>(), new Set<string>()];
-  const code = await compile(`packages/${program}/src/main.ts`, sources, [sdkChunks(chunks, sources), undiciCore]);
+  const entries = new Map<string, string>();
+  const code = await compile(`packages/${program}/src/main.ts`, sources, [sdkChunks(entries), undiciCore]);
+  // esbuild loads every chunk that a file names, but keeps the loaders of only those that the program reaches.
+  for (const [name, entry] of [...entries].sort())
+    if (sources.has(`chunk:${name}`)) chunks.set(name, await compile(entry, sources, []));
   return { program, code, chunks, sources };
 }

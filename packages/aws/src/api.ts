@@ -23,12 +23,15 @@ type OutputOf<Command> = Command extends {
   ? Output
   : never;
 
+type PagedActionOf<Sdk> = { [Name in keyof Sdk]: Name extends `paginate${infer Action}` ? Action : never }[keyof Sdk];
+type Call<Sdk, Action> = [action: Action, input: InputOf<CommandOf<Sdk, Action>>, signal: AbortSignal];
+
 /** One attempt at one action. A failure is an AwsError, or the IMDS error that left us without credentials. */
-export type Service<Sdk> = <Action extends ActionOf<Sdk>>(
-  action: Action,
-  input: InputOf<CommandOf<Sdk, Action>>,
-  signal: AbortSignal,
-) => Promise<OutputOf<CommandOf<Sdk, Action>>>;
+export interface Service<Sdk> {
+  <Action extends ActionOf<Sdk>>(...call: Call<Sdk, Action>): Promise<OutputOf<CommandOf<Sdk, Action>>>;
+  /** Every page or a failure, never a part. */
+  pages<Action extends PagedActionOf<Sdk>>(...call: Call<Sdk, Action>): Promise<OutputOf<CommandOf<Sdk, Action>>[]>;
+}
 
 export type Route53Api = Service<typeof Route53>;
 export type Ec2Api = Service<typeof Ec2>;
@@ -82,7 +85,7 @@ function service<Sdk>(
   let client: SdkClient | undefined;
   let endpoint: string | undefined;
 
-  return async (action, input, parent) => {
+  const call = async (action: unknown, input: unknown, parent: AbortSignal): Promise<never> => {
     // The SDK's advice on Node versions is for whoever builds this program, not for the journal.
     process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
     const [sdk, { createCredentialChain, fromEnv }] = await Promise.all([load(), import("./sdk/credentials.ts")]);
@@ -114,4 +117,16 @@ function service<Sdk>(
       throw failure;
     }
   };
+
+  const pages = async (action: unknown, input: unknown, signal: AbortSignal): Promise<never[]> => {
+    const sdk = await load();
+    const paginate = sdk[`paginate${String(action)}` as keyof Sdk] as (...args: unknown[]) => AsyncIterable<never>;
+    // A paginator insists on the client's class. This one sends through `call`, so each page has its own deadline.
+    const send = (command: { input: unknown }): Promise<never> => call(action, command.input, signal);
+    const sender: unknown = Object.setPrototypeOf({ send }, (sdk[clientClass] as { prototype: object }).prototype);
+    const found: never[] = [];
+    for await (const page of paginate({ client: sender }, structuredClone(input))) found.push(page);
+    return found;
+  };
+  return Object.assign(call, { pages });
 }

@@ -8,11 +8,11 @@ const STALE_CREDENTIALS = /^(ExpiredToken(Exception)?|RequestExpired|InvalidClie
 export class AwsError extends DaemonError {
   /** As IAM spells it, such as `route53:ListHostedZones`. */
   readonly action: string;
-  /** The service's own error code; undefined when there was no reply, so a write may have landed. */
+  /** The service's own error code; undefined when there was no readable reply, so a write may have landed. */
   readonly awsCode: string | undefined;
 
   constructor(code: string, message: string, details: { action: string; awsCode?: string; hint?: string }) {
-    super(code, message, { retryable: true, hint: details.hint });
+    super(code, message, { cheap: code === "AWS_UNREACHABLE", hint: details.hint });
     this.action = details.action;
     this.awsCode = details.awsCode;
   }
@@ -23,15 +23,21 @@ export function classifyAwsFailure(action: string, error: unknown, endpoint: str
   if (error instanceof DaemonError) return error;
   const { name, $metadata } = error as { name: string; $metadata?: { httpStatusCode?: number } };
   const status = $metadata?.httpStatusCode;
-  if (status === undefined || status < 300) {
+  if (status === undefined) {
     const message = `${action} got no reply from ${endpoint ?? "AWS"}: ${errorMessage(error)}`;
     return new AwsError("AWS_UNREACHABLE", message, { action, hint: "check the route, NAT, VPC endpoint or proxy" });
+  }
+  if (status < 300) {
+    const message = `${action} got status ${status} from ${endpoint ?? "AWS"}, with a reply that cannot be read`;
+    return new AwsError("AWS_FAILED", message, { action, hint: "check any proxy or endpoint override" });
   }
   // Route53 may send this error as a document of its own, which the SDK cannot name.
   const refusedBatch = action === "route53:ChangeResourceRecordSets" && status === 400 && name === "Unknown";
   const awsCode = refusedBatch ? "InvalidChangeBatch" : name;
+  // A reply that is not AWS's own has no code, so its status is all there is to go on.
+  const reason = /^(Unknown|(Type|Syntax)?Error)$/.test(awsCode) ? `status ${status}` : awsCode;
   // A signature error goes on to quote the signed request, session token included.
-  const message = `${action} failed with ${awsCode}: ${errorMessage(error).split("\n")[0]}`;
+  const message = `${action} failed with ${reason}: ${errorMessage(error).split("\n")[0]}`;
   const details = { action, awsCode };
   if (STALE_CREDENTIALS.test(awsCode)) {
     return new AwsError("AWS_CREDENTIALS_REFUSED", message, { ...details, hint: "if this lasts, check the clock" });

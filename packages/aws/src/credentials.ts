@@ -46,7 +46,7 @@ export class InstanceCredentials {
     const role = (await this.#imds.optional("meta-data/iam/security-credentials/", shared))?.split("\n")[0];
     if (!role) {
       throw new DaemonError("CREDENTIALS_MISSING", "instance metadata offers no role credentials", {
-        retryable: true,
+        cheap: true,
         hint: "they can lag at boot; if this lasts, attach the instance group's instance profile",
       });
     }

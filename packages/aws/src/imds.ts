@@ -81,7 +81,7 @@ export class Imds {
     if (document && fields.every((field) => typeof document[field] === "string" && /^[!-~]+$/.test(document[field])))
       return document;
     throw new DaemonError("IMDS_BAD_REPLY", `instance metadata ${path} is not JSON with ${fields.join(", ")}`, {
-      retryable: true,
+      cheap: true,
       hint: "check that the instance profile's role exists and trusts ec2.amazonaws.com",
     });
   }
@@ -134,14 +134,14 @@ export class Imds {
         ? "check the route to IMDS; inside a container, raise the instance's hop limit to 2"
         : "check that the network is up and that the instance's metadata endpoint is enabled";
       const message = `instance metadata at ${this.#origin} is unreachable: ${errorMessage(cause)}`;
-      throw new DaemonError("IMDS_UNREACHABLE", message, { retryable: true, hint, cause });
+      throw new DaemonError("IMDS_UNREACHABLE", message, { cheap: true, hint, cause });
     }
   }
 }
 
 export function badReply(fault: string): DaemonError {
   return new DaemonError("IMDS_BAD_REPLY", `instance metadata ${fault}`, {
-    retryable: true,
+    cheap: true,
     hint: "if this lasts, check what answers at the metadata address",
   });
 }
@@ -151,5 +151,5 @@ function refusal(path: string, status: number): DaemonError {
     status === 429 || status >= 500
       ? "IMDS is busy; if this lasts, look for a process that floods it or the VPC resolver"
       : "check that the instance's metadata options have HttpEndpoint=enabled";
-  return new DaemonError("IMDS_REFUSED", `instance metadata answered ${status} for ${path}`, { retryable: true, hint });
+  return new DaemonError("IMDS_REFUSED", `instance metadata answered ${status} for ${path}`, { cheap: true, hint });
 }

@@ -16,19 +16,23 @@ interface SdkRequest {
 }
 
 interface SdkTransport {
-  handle(request: SdkRequest, options: { abortSignal: AbortSignal }): Promise<{ response: object }>;
+  /** With `stream`, the body of a success is left for the caller to read and to limit. */
+  handle(request: SdkRequest, options: { abortSignal: AbortSignal; stream?: boolean }): Promise<{ response: object }>;
 }
 
 /** A request handler for SDK clients. Their own reads neither proxy variables nor the system's roots. */
 export function sdkTransport(egress: Egress, onRequest: (url: URL) => void): SdkTransport {
   return {
-    async handle({ method, protocol, hostname, port, path, query, headers, body }, { abortSignal: signal }) {
+    async handle({ method, protocol, hostname, port, path, query, headers, body }, { abortSignal: signal, stream }) {
       const url = new URL(`${protocol}//${hostname}${port ? `:${port}` : ""}${path}`);
       url.search = stringify(query);
       onRequest(url);
       const reply = await egress.request(url, { method, headers, body, signal });
-      const bytes = await readReply(reply.body, REPLY_LIMIT, `the reply from ${url.host}`);
-      return { response: { statusCode: reply.statusCode, headers: reply.headers, body: bytes } };
+      const content =
+        stream && reply.statusCode < 300
+          ? reply.body
+          : await readReply(reply.body, REPLY_LIMIT, `the reply from ${url.host}`);
+      return { response: { statusCode: reply.statusCode, headers: reply.headers, body: content } };
     },
   };
 }

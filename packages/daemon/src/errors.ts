@@ -1,6 +1,8 @@
 export interface ErrorDetails {
-  /** False when no retry can mend it; the program then exits 2. */
-  readonly retryable: boolean;
+  /** False when no retry can mend it; the program then exits 2. The default is true: giving up strands a node. */
+  readonly retryable?: boolean;
+  /** True when trying again costs nobody else anything, so that there is no need to back off. */
+  readonly cheap?: boolean;
   /** What the operator should do next. */
   readonly hint?: string;
   /** The least wait that the other side asked for. */
@@ -12,13 +14,15 @@ export interface ErrorDetails {
 export class DaemonError extends Error {
   readonly code: string;
   readonly retryable: boolean;
+  readonly cheap: boolean;
   readonly hint: string | undefined;
   readonly retryAfterMs: number | undefined;
 
-  constructor(code: string, message: string, details: ErrorDetails) {
+  constructor(code: string, message: string, details: ErrorDetails = {}) {
     super(message, { cause: details.cause });
     this.code = code;
-    this.retryable = details.retryable;
+    this.retryable = details.retryable ?? true;
+    this.cheap = details.cheap ?? false;
     this.hint = details.hint;
     this.retryAfterMs = details.retryAfterMs;
   }
@@ -44,10 +48,10 @@ export function errorMessage(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** Gives a code to an error that no adapter classified. Such errors are retried: giving up strands a node. */
+/** Gives a code to an error that no adapter classified. */
 export function classify(error: unknown): DaemonError {
   if (error instanceof DaemonError) return error;
-  const details = { retryable: true, cause: error };
+  const details = { cause: error };
   switch (errorCode(error)) {
     case "ENOSPC":
     case "EDQUOT":

@@ -18,7 +18,7 @@ export function tooLarge(what: string, limit: number): DaemonError {
 /** Unlike a file of the user's, the next reply may be sound. */
 export function oversizeReply(what: string, limit: number): DaemonError {
   const { code, message } = tooLarge(what, limit);
-  return new DaemonError(code, message, { retryable: true, hint: "check what answers at that address" });
+  return new DaemonError(code, message, { hint: "check what answers at that address" });
 }
 
 /** Collects a stream, and stops reading as soon as it passes `limit` bytes. */

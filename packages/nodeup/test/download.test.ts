@@ -9,7 +9,6 @@ import t from "tap";
 import { startSandbox } from "../../../test/support/sandbox.ts";
 import { AssetCache } from "../src/downloads/cache.ts";
 import { ASSET_LIMIT } from "../src/downloads/download.ts";
-import { isCheap } from "../src/executor/retry-policy.ts";
 
 const CONTENT = gzipSync(randomBytes(100_000));
 const sha256 = createHash("sha256").update(CONTENT).digest("hex");
@@ -171,7 +170,7 @@ t.test("a server that breaks off or redirects to nowhere gets a backoff", async 
     (_, reply) => reply.writeHead(302, { location: "file:///etc/passwd" }).end(),
   ]) {
     const error = await fetch(await serve(t, handler)).catch((error) => error);
-    t.same([error.retryable, isCheap(error)], [true, false], error.message);
+    t.same([error.retryable, error.cheap], [true, false], error.message);
   }
 });
 

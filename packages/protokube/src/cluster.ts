@@ -14,13 +14,11 @@ export async function findCluster({ instanceId, fleet }: Member, signal: AbortSi
       ? `the tags of ${instanceId} name ${cluster ? `several clusters: ${clusters.join(", ")}` : "no cluster"}`
       : `EC2 does not list ${instanceId} yet`;
     throw new DaemonError("CLUSTER_UNKNOWN", fault, {
-      retryable: true,
       hint: `if this lasts, tag the instance ${CLUSTER_NAME_TAG}=NAME or ${CLUSTER_TAG_PREFIX}NAME=owned, or pass --cluster-id`,
     });
   }
   if (!isControlPlane(instance.tags)) {
     throw new DaemonError("NOT_CONTROL_PLANE", `${instanceId} has no ${CONTROL_PLANE_TAGS.join(" or ")} tag`, {
-      retryable: true,
       hint: "run protokube on control-plane instances only",
     });
   }
@@ -42,7 +40,6 @@ export async function runningAddresses(
     // A listing that lacks this very instance is stale or about other tags, and cannot show that a peer has gone.
     if (members.some(({ id }) => id === instanceId)) return new Set(members.flatMap(({ addresses }) => addresses));
     throw new DaemonError("EC2_LISTING_PARTIAL", `EC2 does not list ${instanceId} in the control plane of ${cluster}`, {
-      retryable: true,
       hint: "EC2 lags after a launch; if this lasts, check --cluster-id and the instance's cluster and role tags",
     });
   }

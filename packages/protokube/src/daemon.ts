@@ -1,5 +1,5 @@
 import { DaemonError, type Log, type Problem, type Runtime, withScope } from "@nodeboot/daemon";
-import { Board } from "./board.ts";
+import { ServiceStatus } from "./service-status.ts";
 import { findCluster } from "./cluster.ts";
 import type { Effects } from "./effects.ts";
 import { createKeepers, describeSets } from "./keepers.ts";
@@ -35,7 +35,7 @@ export async function runDaemon(settings: Settings, effects: Effects, runtime: R
     const keepers = await createKeepers(cluster, cloud, settings, effects, runtime, status.syncedNames());
     const names = keepers.map(({ target }) => target.name);
     status.started(cluster, names);
-    const board = new Board(notifier, names);
+    const service = new ServiceStatus(notifier, names);
     const intervalMs = settings["dns-update-interval"];
     const idleIfZoneless = async (): Promise<void> => {
       const reason = await reasonToIdle(cluster, effects.hostsFile);
@@ -49,7 +49,7 @@ export async function runDaemon(settings: Settings, effects: Effects, runtime: R
     await withScope(signal, (signal) =>
       Promise.all(
         keepers.map((keeper) =>
-          keep(keeper, { intervalMs, board, status, idleIfZoneless, advise }, { ...runtime, signal }),
+          keep(keeper, { intervalMs, service, status, idleIfZoneless, advise }, { ...runtime, signal }),
         ),
       ),
     ).catch((error: unknown) => {
@@ -67,7 +67,7 @@ export async function runDaemon(settings: Settings, effects: Effects, runtime: R
 
 interface Shared {
   readonly intervalMs: number;
-  readonly board: Board;
+  readonly service: ServiceStatus;
   readonly status: StatusRecorder;
   readonly idleIfZoneless: () => Promise<void>;
   readonly advise: (failure: DaemonError) => Problem | undefined;
@@ -76,7 +76,7 @@ interface Shared {
 /** Each name has its own loop and backoff, so that one that fails does not hold up another. */
 function keep(
   keeper: RecordKeeper,
-  { intervalMs, board, status, idleIfZoneless, advise }: Shared,
+  { intervalMs, service, status, idleIfZoneless, advise }: Shared,
   runtime: Runtime,
 ): Promise<never> {
   const { log, signal } = runtime;
@@ -85,16 +85,16 @@ function keep(
   let saidLeftAlone: string | undefined;
   const schedule: Schedule = {
     ...runtime,
-    beat: () => board.beat(name),
+    beat: () => service.beat(name),
     endsOn: (failure) => isWrongSetting(failure) || failure.code === "NO_HOSTED_ZONE",
     failed(failure) {
       // Every name would say the same of a denial, or of an account without the zone.
       if (failure.code === "AWS_DENIED") log.error(failure);
       else if (failure.code !== "ZONE_NOT_FOUND") logFailure(log, failure.within(`cannot keep ${name}`));
-      else if (board.firstToSay(failure.code)) log.warn(failure.within("idling until there is a zone"));
+      else if (service.firstToSay(failure.code)) log.warn(failure.within("idling until there is a zone"));
       const advice = advise(failure);
-      if (advice && board.firstToSay(advice.code)) log.warn(advice);
-      board.show(name, `retrying ${name}: ${failure.message}`, true);
+      if (advice && service.firstToSay(advice.code)) log.warn(advice);
+      service.show(name, `retrying ${name}: ${failure.message}`, true);
       status.failed(name, failure);
       announced = undefined;
     },
@@ -111,7 +111,7 @@ function keep(
     if (summary && summary !== announced && summary !== saidLeftAlone) log.info(summary);
     [announced, saidLeftAlone] = [summary, leftAlone];
     const problems = [...conflicts, ...(censusFailure ? [censusFailure] : [])].map(({ message }) => message);
-    board.show(name, [...problems, summary].filter(Boolean).join("; "), problems.length > 0);
+    service.show(name, [...problems, summary].filter(Boolean).join("; "), problems.length > 0);
   });
 }
 

@@ -3,4 +3,5 @@ export {
   DescribeInstancesCommand,
   DescribeInstanceTypesCommand,
   EC2Client,
+  paginateDescribeInstances,
 } from "@aws-sdk/client-ec2";

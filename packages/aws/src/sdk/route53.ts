@@ -4,5 +4,6 @@ export {
   GetHostedZoneCommand,
   ListHostedZonesCommand,
   ListResourceRecordSetsCommand,
+  paginateListHostedZones,
   Route53Client,
 } from "@aws-sdk/client-route-53";

@@ -32,7 +32,7 @@ export interface AgentInputs {
 export async function runAgent(inputs: AgentInputs, runtime: Runtime): Promise<void> {
   const { operations, handOver } = inputs;
   const { notifier, log, clock, random } = runtime;
-  // These outlast a restart of the watch.
+  // These outlast a restart of the watches.
   let standing: Standing | undefined;
   let owed = false;
   let restart = (): void => {};
@@ -105,12 +105,12 @@ export async function runAgent(inputs: AgentInputs, runtime: Runtime): Promise<v
   }
 }
 
-/** Gives each step of these watches a deadline. */
+/** Gives each step of the watches a deadline. */
 function bounded(watches: Record<string, Watch>, clock: Clock): Record<string, Watch> {
   const explain = (error: unknown): never => {
     if (!(error instanceof TimeoutError)) throw error;
     const hint = "it is tried again; another nodeup may be at work on this machine";
-    throw new DaemonError("TASK_DEADLINE", error.message, { retryable: true, hint });
+    throw new DaemonError("TASK_DEADLINE", error.message, { hint });
   };
   return Object.fromEntries(
     Object.entries(watches).map(([name, step]): [string, Watch] => [

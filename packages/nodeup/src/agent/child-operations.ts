@@ -46,7 +46,6 @@ export function childOperations(
     if (last && "result" in last) return last.result;
     if (last && "failure" in last) throw new DaemonError(last.failure.code, last.failure.message, last.failure);
     throw new DaemonError("PASS_DIED", `the process for ${order.name} ended with ${killer ?? `status ${status}`}`, {
-      retryable: true,
       hint: "look for the out-of-memory killer in `journalctl -k`",
     });
   };

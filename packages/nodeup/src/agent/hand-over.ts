@@ -49,7 +49,6 @@ async function handOver(reason: DaemonError, root: Root, runtime: Runtime): Prom
   const [status] = (await once(child, "exit").finally(feedWatchdog(clock, notifier))) as [number | null];
   if (status !== 0) {
     throw new DaemonError("HAND_OVER_FAILED", `kOps's nodeup ended with ${status ?? "a signal"}`, {
-      retryable: true,
       hint: "read its lines above",
     });
   }

@@ -12,7 +12,7 @@ export function realProbes(root: Root, { env, clock }: Runtime): Probes {
   return {
     async lifecycleState(signal) {
       // Loaded late, so that only a warm pool's agents carry an HTTP client.
-      const { Imds, imdsEndpoint, LIFECYCLE_STATE } = await import("@nodeboot/aws");
+      const { Imds, imdsEndpoint, LIFECYCLE_STATE } = await import("./metadata.ts");
       return (imds ??= new Imds(imdsEndpoint(env), clock)).optional(LIFECYCLE_STATE, signal);
     },
     async fingerprint(paths) {

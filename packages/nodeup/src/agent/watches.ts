@@ -10,7 +10,7 @@ const HOOK_PATIENCE_MS = 10 * MINUTE_MS;
 /** Leaves the hook time for the launch before cloud-init began, and for our own retries after. */
 const CLOUD_INIT_PATIENCE_MS = 7 * MINUTE_MS;
 
-/** What the agent can see without starting a pass. */
+/** What the agent can see without starting a child process. */
 export interface Probes {
   lifecycleState(signal: AbortSignal): Promise<string | undefined>;
   /** Changes when one of the files does. */
@@ -33,11 +33,11 @@ export interface WatchContext {
   readonly log: Log;
   /** Adds a remark to the unit's status, or with no text takes it away. */
   readonly remark: (topic: string, text: string) => void;
-  /** Ends the watch, and begins it again with a whole run. */
+  /** Ends the watches, and begins them again with a whole run. */
   readonly convergeAgain: (reason: string) => void;
 }
 
-/** One step of a standing task. Returns the ms until the next; after a failure the agent picks the wait. */
+/** One step of a watch. Returns the ms until the next; after a failure the agent picks the wait. */
 export type Watch = (signal: AbortSignal) => Promise<number>;
 
 /** What is owed to Auto Scaling. */
@@ -48,7 +48,7 @@ export function groupWatches(node: Standing, context: WatchContext): Record<stri
   };
 }
 
-/** These take the machine's lock. */
+/** These watches take the machine's lock. */
 export function machineWatches(node: Standing, context: WatchContext): Record<string, Watch> {
   return {
     ...(node.managedPaths.length > 0 && { drift: reportDrift(node, context) }),
@@ -95,7 +95,7 @@ function followWarmPool(node: Standing, { probes, convergeAgain }: WatchContext)
   };
 }
 
-/** Looking at file times is nearly free, and a pass is not, so one starts only on a change and once an hour. */
+/** Looking at file times is nearly free, and a child process is not, so one starts only on a change and once an hour. */
 function reportDrift({ managedPaths }: Converged, { operations, probes, clock, log, remark }: WatchContext): Watch {
   let checked: { fingerprint: string; at: number } | undefined;
   let reported = "";

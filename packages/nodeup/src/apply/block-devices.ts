@@ -62,7 +62,6 @@ export async function confirmBlank(device: string, { exec, signal }: Asker): Pro
 
 function unprobed(device: string, evidence: string): DaemonError {
   return new DaemonError("VOLUME_UNREADABLE", `cannot tell what ${device} holds, so it is not formatted: ${evidence}`, {
-    retryable: true,
     hint: "check that the volume is attached under that name (`lsblk`)",
   });
 }

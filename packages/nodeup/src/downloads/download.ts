@@ -129,7 +129,7 @@ async function* counted(body: AsyncIterable<Buffer>, onBytes: (bytes: number) =>
 
 function explain(error: unknown, { url, stallMs }: Transfer, { answered }: Course): DaemonError {
   if (error instanceof DaemonError) return error;
-  const details = { retryable: true, hint: "check the route, NAT or proxy to that host", cause: error };
+  const details = { hint: "check the route, NAT or proxy to that host", cause: error };
   if (error instanceof TimeoutError)
     return new DaemonError("DOWNLOAD_STALLED", `${shownUrl(url)} sent nothing for ${formatDuration(stallMs)}`, details);
   const tookRequest =
@@ -138,5 +138,5 @@ function explain(error: unknown, { url, stallMs }: Transfer, { answered }: Cours
     (error instanceof Error && error.name === "HTTPParserError");
   return tookRequest
     ? new DaemonError("DOWNLOAD_BROKEN", `${shownUrl(url)} broke off: ${errorMessage(error)}`, details)
-    : new DaemonError("DOWNLOAD_UNREACHABLE", `${shownUrl(url)}: ${errorMessage(error)}`, details);
+    : new DaemonError("DOWNLOAD_UNREACHABLE", `${shownUrl(url)}: ${errorMessage(error)}`, { ...details, cheap: true });
 }

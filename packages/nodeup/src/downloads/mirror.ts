@@ -64,7 +64,6 @@ export class Mirror {
 
   #mismatch(found: string, expected: string): DaemonError {
     return new DaemonError("ASSET_HASH_MISMATCH", `${shownUrl(this.url)} has SHA-256 ${found}, not ${expected}`, {
-      retryable: true,
       hint: "the mirror or a proxy serves other bytes than the cluster was configured with; nothing of it was installed",
     });
   }

@@ -1,5 +1,5 @@
 import { classify, type Clock, DaemonError, KiB, withScope } from "@nodeboot/daemon";
-import { isCheap, requestedDelay } from "../executor/retry-policy.ts";
+import { requestedDelay } from "../executor/retry-policy.ts";
 import type { OnProgress } from "./download.ts";
 import type { Mirror } from "./mirror.ts";
 import { shownUrl } from "./request.ts";
@@ -137,7 +137,7 @@ class Race {
     if (error === OUTRUN) this.#outrun.add(mirror);
     const failure = error === OUTRUN ? tooSlow(mirror) : classify(error);
     this.#failures.set(mirror, failure);
-    const ms = isCheap(failure) ? 0 : Math.min(LONGEST_REST_MS, 2 * (this.#rests.get(mirror)?.ms || REVIEW_MS / 2));
+    const ms = failure.cheap ? 0 : Math.min(LONGEST_REST_MS, 2 * (this.#rests.get(mirror)?.ms || REVIEW_MS / 2));
     const until = this.#clock.monotonic() + Math.max(ms, REVIEW_MS / 2) + requestedDelay(failure.retryAfterMs);
     this.#rests.set(mirror, { ms, until });
   }
@@ -160,7 +160,6 @@ class Race {
 
 function tooSlow({ url }: Mirror): DaemonError {
   return new DaemonError("DOWNLOAD_STALLED", `${shownUrl(url)} was too slow`, {
-    retryable: true,
     hint: "check the route, NAT or proxy to that host",
   });
 }
@@ -168,6 +167,6 @@ function tooSlow({ url }: Mirror): DaemonError {
 /** The mirror that was reached sets the pace of retries, and one that may yet work keeps them going. */
 function combined(failures: readonly DaemonError[]): DaemonError {
   const passing = failures.filter(({ retryable }) => retryable);
-  const lead = passing.find((failure) => !isCheap(failure)) ?? passing[0] ?? classify(failures[0]);
+  const lead = passing.find((failure) => !failure.cheap) ?? passing[0] ?? classify(failures[0]);
   return new DaemonError(lead.code, failures.map(({ message }) => message).join("; "), lead);
 }

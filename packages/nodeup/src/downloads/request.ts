@@ -46,7 +46,6 @@ function redirectOf({ statusCode, headers }: Dispatcher.ResponseData, from: URL)
 
 export function refused(url: string, { statusCode, headers }: Dispatcher.ResponseData): DaemonError {
   return new DaemonError("DOWNLOAD_REFUSED", `${shownUrl(url)} answered ${statusCode}`, {
-    retryable: true,
     hint: "check that the asset is in the file repository, and that any proxy allows it",
     retryAfterMs: retryAfterMs({ retryAfter: headers["retry-after"]?.toString(), date: headers.date?.toString() }),
   });

@@ -11,7 +11,7 @@ import {
   withTimeout,
 } from "@nodeboot/daemon";
 import { checkGraph, type GraphNode, releaser } from "./graph.ts";
-import { isCheap, pollDelay, refusalDelay } from "./retry-policy.ts";
+import { pollDelay, refusalDelay } from "./retry-policy.ts";
 
 export interface Attempt {
   /** Aborts at the deadline, with a TimeoutError, and when the run ends. */
@@ -114,7 +114,7 @@ async function retry<Result>(job: Job<Result>, attempt: Attempt, { clock, random
       if (!error.retryable) throw error;
       attempt.report(error);
       const now = clock.monotonic();
-      const delay = isCheap(error)
+      const delay = error.cheap
         ? pollDelay(now - startedAt, random)
         : refusalDelay({ failures: ++failures, elapsedMs: now - (firstFailureAt ??= now) }, error.retryAfterMs, random);
       await sleep(clock, delay, attempt.signal);
@@ -125,7 +125,6 @@ async function retry<Result>(job: Job<Result>, attempt: Attempt, { clock, random
 function expired(timeoutMs: number, last: DaemonError | undefined): DaemonError {
   const cause = last ? `; last error (${last.code}): ${last.message}` : " while it was still working";
   return new DaemonError("TASK_DEADLINE", `deadline of ${formatDuration(timeoutMs)} exceeded${cause}`, {
-    retryable: true,
     hint: last?.hint ?? "raise --task-timeout if the work is only slow",
     cause: last,
   });

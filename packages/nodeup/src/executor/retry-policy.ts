@@ -1,4 +1,4 @@
-import { backoff, type DaemonError, jitter, type Random } from "@nodeboot/daemon";
+import { backoff, jitter, type Random } from "@nodeboot/daemon";
 
 /** Waiting is cheap: lookups, connects and IMDS requests repeat at least this often. */
 export const POLL_MS = 900;
@@ -14,11 +14,6 @@ export interface Streak {
   readonly failures: number;
   /** Since the first of them. */
   readonly elapsedMs: number;
-}
-
-/** True when trying again costs nobody else anything. */
-export function isCheap(error: DaemonError): boolean {
-  return /^IMDS_|^CREDENTIALS_MISSING$|_UNREACHABLE$/.test(error.code);
 }
 
 /** Asking is not cheap: the wait after a request that reached somebody and was refused. */

@@ -20,7 +20,6 @@ export async function describeInstanceType(ec2: Ec2Api, name: string, signal: Ab
     found?.NetworkInfo ?? {};
   if (!interfaces || !addressesPerInterface) {
     throw new DaemonError("INSTANCE_TYPE_UNKNOWN", `EC2 gives no network limits for ${name}`, {
-      retryable: true,
       hint: "check any EC2 endpoint override",
     });
   }

@@ -10,7 +10,6 @@ export async function readLocalIpv4(imds: Imds, signal: AbortSignal): Promise<st
   const [address = ""] = (await imds.required("meta-data/local-ipv4", signal)).split(/\s/);
   if (isIPv4(address)) return address;
   throw new DaemonError("ADDRESS_UNKNOWN", "the instance's metadata gives no valid local-ipv4", {
-    retryable: true,
     hint: "this config needs an instance with an IPv4 address",
   });
 }
@@ -45,9 +44,6 @@ export async function findPrimaryInterface(imds: Imds, root: Root, signal: Abort
   throw new DaemonError(
     "INTERFACE_UNKNOWN",
     `${found.length} physical interfaces have the primary MAC address ${mac}`,
-    {
-      retryable: true,
-      hint: "compare with `ip link`; with --root, give the directory a sys/class/net",
-    },
+    { hint: "compare with `ip link`; with --root, give the directory a sys/class/net" },
   );
 }

@@ -41,9 +41,7 @@ export class CertificateStore {
   async obtain(attempt: Attempt): Promise<Outcome> {
     if (this.#settled || this.valid) return "unchanged";
     if (!(await this.request(attempt))) {
-      throw new DaemonError("NODE_ALREADY_READY", "the controller issues no certificates while the node is Ready", {
-        retryable: true,
-      });
+      throw new DaemonError("NODE_ALREADY_READY", "the controller issues no certificates while the node is Ready");
     }
     const issued = this.#state;
     // A retry must not take certificates for granted that never reached the disk.

@@ -29,12 +29,12 @@ export async function confirmWarmConfig(saved: NodeState, session: Session, run:
   throw new DaemonError(
     "WARM_CONFIG_STALE",
     "the instance group's config changed while this instance was in the warm pool, so kubelet stays off",
-    { retryable: true, hint: "replace this instance, and the rest of the pool with `kops rolling-update cluster`" },
+    { hint: "replace this instance, and the rest of the pool with `kops rolling-update cluster`" },
   );
 }
 
 async function askBriefly({ services, executor, source }: Run, attempt: Attempt): Promise<Answer> {
-  let last = new DaemonError("CONTROLLER_NO_REPLY", "no controller answered in time", { retryable: true });
+  let last = new DaemonError("CONTROLLER_NO_REPLY", "no controller answered in time");
   let inReach = false;
   const timers: (() => void)[] = [];
   try {

@@ -22,6 +22,6 @@ export function checkClock({ checkup, services }: Examination, controllerSkewMs:
   if (readings.every(({ size }) => size < NOTABLE_SKEW_MS)) return checkup.pass("clock", evidence);
   const where = judge.size < NOTABLE_SKEW_MS ? "on the control-plane instance" : "here";
   const hint = `check time sync ${where} with \`chronyc tracking\`; AWS refuses signatures that are 15 minutes off`;
-  const error = new DaemonError("CLOCK_SKEW", evidence, { retryable: true, hint });
+  const error = new DaemonError("CLOCK_SKEW", evidence, { hint });
   checkup.fail("clock", error, judge.size > SIGNATURE_WINDOW_MS ? "failed" : "warning");
 }

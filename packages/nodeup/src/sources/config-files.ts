@@ -23,25 +23,25 @@ export async function readFileWithin(path: string, limit: number): Promise<Buffe
 export type Accept = <T>(parsed: Parsed<T>, file: string) => T;
 
 export function accepting(log: Log, mayHandOver = false): Accept {
-  return (parsed, file) => accept(parsed, file, log, mayHandOver);
-}
-
-function accept<T>(parsed: Parsed<T>, file: string, log: Log, mayHandOver: boolean): T {
-  const problems = parsed.ok ? parsed.warnings : parsed.problems;
-  const unknown = problems.filter(({ unknownKey }) => unknownKey).map(({ path }) => path);
-  // With kOps's nodeup to fall back on, there is no reason to go ahead in doubt.
-  if (mayHandOver && unknown.length > 0) {
-    throw new DaemonError("CONFIG_NEWER", `${file} has keys from a newer kOps: ${unknown.join(", ")}`, {
+  return (parsed, file) => {
+    const problems = parsed.ok ? parsed.warnings : parsed.problems;
+    const unknown = problems.filter(({ unknownKey }) => unknownKey).map(({ path }) => path);
+    // With kOps's nodeup to fall back on, there is no reason to go ahead in doubt.
+    if (mayHandOver && unknown.length > 0) {
+      throw new DaemonError("CONFIG_NEWER", `${file} has keys from a newer kOps: ${unknown.join(", ")}`, {
+        retryable: false,
+      });
+    }
+    for (const warning of problems.filter(({ severity }) => severity === "warning")) {
+      log.warn({ code: "CONFIG_WARNING", message: `${file}: ${formatProblem(warning)}` });
+    }
+    if (parsed.ok) return parsed.value;
+    const errors = problems
+      .filter(({ severity }) => severity === "error")
+      .map((error) => `\n  ${formatProblem(error)}`);
+    throw new DaemonError("CONFIG_INVALID", `${file} is not valid, and nothing was changed:${errors.join("")}\n`, {
       retryable: false,
+      hint: "correct the cluster or instance group spec, and replace the instance",
     });
-  }
-  for (const warning of problems.filter(({ severity }) => severity === "warning")) {
-    log.warn({ code: "CONFIG_WARNING", message: `${file}: ${formatProblem(warning)}` });
-  }
-  if (parsed.ok) return parsed.value;
-  const errors = problems.filter(({ severity }) => severity === "error").map((error) => `\n  ${formatProblem(error)}`);
-  throw new DaemonError("CONFIG_INVALID", `${file} is not valid, and nothing was changed:${errors.join("")}\n`, {
-    retryable: false,
-    hint: "correct the cluster or instance group spec, and replace the instance",
-  });
+  };
 }

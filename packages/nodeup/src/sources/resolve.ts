@@ -17,7 +17,7 @@ export function createResolve(root: Root, dnsServer: string | undefined): Resolv
     const usable = found.filter((address) => !PLACEHOLDER_ADDRESSES.includes(canonical(address)));
     if (usable.length > 0) return usable;
     const message = `lookup ${host}: only kOps's placeholder ${found.join(", ")}; no control-plane instance has written its address`;
-    throw new DaemonError("DNS_PLACEHOLDER", message, { retryable: true, hint: KEEPER_HINT });
+    throw new DaemonError("DNS_PLACEHOLDER", message, { hint: KEEPER_HINT });
   };
 }
 
@@ -44,13 +44,11 @@ async function query(host: string, dnsServer: string | undefined, signal: AbortS
   if (fault === undefined) {
     const answer = codes.includes("ENOTFOUND") ? "NXDOMAIN" : "no A or AAAA record";
     throw new DaemonError("DNS_NO_RECORD", `lookup ${host}: no such host (${answer})`, {
-      retryable: true,
       hint: `the record has not been published; ${KEEPER_HINT}`,
     });
   }
   const message = `lookup ${host} on ${resolver.getServers().join(", ")}: ${fault.replace(/^E/, "")}`;
   throw new DaemonError("DNS_FAILED", message, {
-    retryable: true,
     hint: "the resolver itself is failing; check /etc/resolv.conf, the VPC's DNS settings and any Resolver rules",
   });
 }

@@ -24,7 +24,7 @@ export async function withLock<T>(root: Root, log: Log, signal: AbortSignal, wor
   try {
     if (!(await flock("--nonblock"))) {
       log.info("another nodeup is at work on this machine; waiting for it to finish");
-      if (!(await flock())) throw new DaemonError("LOCK_FAILED", `cannot lock ${path}`, { retryable: true });
+      if (!(await flock())) throw new DaemonError("LOCK_FAILED", `cannot lock ${path}`);
     }
     return await work();
   } catch (error) {

@@ -71,7 +71,7 @@ export function createExec(env: NodeJS.ProcessEnv, clock: Clock, log: Log, root:
       return { status, ...output };
     } catch (cause) {
       signal.throwIfAborted();
-      const details = { retryable: true, hint: `check that ${program} is installed`, cause };
+      const details = { hint: `check that ${program} is installed`, cause };
       throw new DaemonError("COMMAND_MISSING", `cannot run ${program}: ${errorMessage(cause)}`, details);
     } finally {
       signal.removeEventListener("abort", abort);
@@ -92,7 +92,7 @@ function signalGroup(pid: number | undefined, signal: NodeJS.Signals): void {
 export function commandFailure(argv: Argv, { status, stdout, stderr }: ExecResult): DaemonError {
   const tail = (stderr.trim() || stdout.trim()).split("\n").slice(-LINES_QUOTED).join(" | ");
   const ending = status === null ? "was killed" : `exited ${status}`;
-  return new DaemonError("COMMAND_FAILED", `\`${argv.join(" ")}\` ${ending}: ${tail}`, { retryable: true });
+  return new DaemonError("COMMAND_FAILED", `\`${argv.join(" ")}\` ${ending}: ${tail}`);
 }
 
 /** Returns the program's stdout, and throws unless it exits 0. */

@@ -53,7 +53,6 @@ async function ownAddresses(imds: Imds, signal: AbortSignal): Promise<OwnAddress
   if (isIPv6(ipv6)) addresses.push({ type: "AAAA", address: canonicalAddress(ipv6) });
   if (addresses.length > 0) return addresses;
   throw new DaemonError("ADDRESS_UNKNOWN", "instance metadata gives no address in local-ipv4 or ipv6", {
-    retryable: true,
     hint: "check the instance's primary network interface",
   });
 }

@@ -15,7 +15,6 @@ export function explainer(partition: string, principal: () => Promise<string>): 
       if (error.code === "AWS_DENIED") throw denial(error, await principal(), partition, zoneId);
       if (error.awsCode !== "NoSuchHostedZone") throw error;
       throw new DaemonError("ZONE_GONE", `hosted zone ${zoneId} does not exist`, {
-        retryable: true,
         hint: "correct --zone if it names this id; otherwise the zone is looked up again",
       });
     }
@@ -30,7 +29,6 @@ function denial(error: AwsError, principal: string, partition: string, zoneId: s
   const said = error.message.replace(/\s*Encoded authorization failure message.*/, "");
   const first = /explicit deny/i.test(said) ? "remove the explicit deny, which overrides any allow, and " : "";
   return new DaemonError("AWS_DENIED", `${principal} is not allowed ${needed.action} (${said})`, {
-    retryable: true,
     hint: `${first}add this statement to the policy of ${principal}; no restart is needed: ${statement}`,
   });
 }

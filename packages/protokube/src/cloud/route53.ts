@@ -1,36 +1,24 @@
-import { type Route53Api, AwsError } from "@nodeboot/aws";
+import { AwsError, type ListedSet, type Route53Api } from "@nodeboot/aws";
 import { DaemonError } from "@nodeboot/daemon";
-import type { Holding, Records, RecordSet, Swap, Zone, Zones } from "../effects.ts";
+import type { Holding, Records, RecordSet, Swap, Zones } from "../effects.ts";
 import { bareZoneId, canonicalName, type RecordType } from "../names.ts";
 import type { Explain } from "./explain.ts";
 
 // Enough for every set at one name, in all but odd cases, however large the zone is.
 const SETS_A_PAGE = 10;
 
-interface ListedSet {
-  readonly Name?: string;
-  readonly Type?: string;
-  readonly TTL?: number;
-  readonly ResourceRecords?: readonly { readonly Value?: string }[];
-  readonly AliasTarget?: unknown;
-  readonly SetIdentifier?: string;
-  readonly HealthCheckId?: string;
-  readonly TrafficPolicyInstanceId?: string;
-}
-
 export function route53Zones(route53: Route53Api, explain: Explain): Zones {
   return {
     async list(signal) {
-      const zones: Zone[] = [];
-      let Marker: string | undefined;
-      do {
-        const page = await explain(route53("ListHostedZones", { Marker }, signal));
-        for (const { Id = "", Name = "", Config } of page.HostedZones ?? incomplete("ListHostedZones")) {
-          zones.push({ id: bareZoneId(Id), name: canonicalName(Name), private: Config?.PrivateZone === true });
-        }
-        Marker = page.IsTruncated ? (page.NextMarker ?? incomplete("ListHostedZones")) : undefined;
-      } while (Marker);
-      return zones;
+      const pages = await explain(route53.pages("ListHostedZones", {}, signal));
+      if (pages.at(-1)?.IsTruncated) incomplete("ListHostedZones");
+      return pages
+        .flatMap((page) => page.HostedZones ?? incomplete("ListHostedZones"))
+        .map(({ Id = "", Name = "", Config }) => ({
+          id: bareZoneId(Id),
+          name: canonicalName(Name),
+          private: Config?.PrivateZone === true,
+        }));
     },
     async vpcsOf(Id, signal) {
       const { VPCs = [] } = await explain(route53("GetHostedZone", { Id }, signal), Id);
@@ -74,7 +62,6 @@ export function route53Records(route53: Route53Api, explain: Explain): Records {
       } catch (error) {
         if (!(error instanceof AwsError) || error.awsCode !== "InvalidChangeBatch") throw error;
         throw new DaemonError("RECORD_CHANGED", `Route53 refused to swap ${swap.name}: ${error.message}`, {
-          retryable: true,
           hint: "none if another instance wrote first, as the record is read again; if this lasts, check --zone",
         });
       }
@@ -129,7 +116,6 @@ function holdingOf(sets: readonly ListedSet[], type: RecordType): Holding {
 /** The SDK accepts any well-formed XML, such as a proxy's own page, as an empty result. */
 function incomplete(action: string): never {
   throw new DaemonError("ROUTE53_BAD_REPLY", `the reply to route53:${action} is incomplete`, {
-    retryable: true,
     hint: "check any proxy or endpoint override",
   });
 }

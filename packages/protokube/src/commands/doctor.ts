@@ -85,7 +85,6 @@ async function checkName(target: Target, zoneId: string | undefined, exam: Exami
     const answer = async (): Promise<void> => {
       if (await probe(address, port, signal)) return;
       throw new DaemonError("PORT_SILENT", `${address} does not answer on port ${port}`, {
-        retryable: true,
         hint: own.includes(address)
           ? "check the pod that serves this port here"
           : "check that instance, and the security group between them",
@@ -103,10 +102,7 @@ async function checkName(target: Target, zoneId: string | undefined, exam: Exami
     const missing = own.filter((address) => !listed.includes(address));
     if (missing.length === 0) return Promise.resolve();
     const hint = "if this instance answers, see whether the daemon runs: `systemctl status protokube-dns`";
-    throw new DaemonError("RECORD_LACKS_SELF", `${name} does not hold ${missing.join(" or ")}`, {
-      retryable: true,
-      hint,
-    });
+    throw new DaemonError("RECORD_LACKS_SELF", `${name} does not hold ${missing.join(" or ")}`, { hint });
   };
   await checkup.check("record", isListed, () => `${name} holds this instance`);
   if (listed.length > 0)
@@ -136,10 +132,7 @@ async function checkZone(
     const [vpcs, ours] = await Promise.all([cloud.zones.vpcsOf(zoneId, signal), cloud.vpcId(signal)]);
     if (vpcs.length === 0 || vpcs.includes(ours)) return vpcs.length === 0 ? "public" : `private, attached to ${ours}`;
     const hint = "associate the zone with the VPC, unless a Route 53 Profile or Resolver rule serves it there";
-    throw new DaemonError("ZONE_NOT_ATTACHED", `private zone ${zoneId} is not attached to ${ours}`, {
-      retryable: true,
-      hint,
-    });
+    throw new DaemonError("ZONE_NOT_ATTACHED", `private zone ${zoneId} is not attached to ${ours}`, { hint });
   };
   await checkup.check(
     "route53:GetHostedZone",
@@ -177,7 +170,6 @@ async function resolves(name: string, listed: readonly string[], settings: Setti
   ).flat();
   if (answers.some((answer) => listed.includes(canonicalAddress(answer)))) return;
   throw new DaemonError("DNS_DISAGREES", `the resolver answers ${[...new Set(answers)].join(", ")} for ${name}`, {
-    retryable: true,
     hint: "a cached NXDOMAIN lasts up to 15 minutes; after that, check the zone's delegation and for a private zone that hides it",
   });
 }

@@ -1,7 +1,7 @@
 import { DaemonError, describeProblem, formatDuration, type Runtime } from "@nodeboot/daemon";
 import type { Effects } from "../effects.ts";
 import type { Settings } from "../settings.ts";
-import { readStatus, type RecordStatus } from "../status/format.ts";
+import { readStatus, type RecordStatus } from "../status/file.ts";
 
 /** Shows what the daemon last saw, without calling AWS. Exits 1 unless it is running and keeping every name. */
 export async function showStatus(
@@ -12,7 +12,6 @@ export async function showStatus(
   const status = await readStatus(statusFile);
   if (!status) {
     throw new DaemonError("STATUS_MISSING", `${statusFile.path} holds no status`, {
-      retryable: true,
       hint: "see whether the daemon has run (`systemctl status protokube-dns`), and check --state-dir and its disk",
     });
   }

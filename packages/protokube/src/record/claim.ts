@@ -18,7 +18,7 @@ export function claimOf({ name, kind, external }: Target, holdings: Holdings, ow
   const notOurs = (what: string, hint: string): Claim => {
     if (kind === "kops") return leave(what);
     const message = `${name} holds ${what}, so it is left alone`;
-    return { kind: "conflict", problem: new DaemonError("RECORD_CONFLICT", message, { retryable: true, hint }) };
+    return { kind: "conflict", problem: new DaemonError("RECORD_CONFLICT", message, { hint }) };
   };
   const foreign = RECORD_TYPES.map((type) => holdings[type]).find((holding) => holding.kind === "foreign");
   if (foreign) return notOurs(foreign.what, "find out whose it is; protokube keeps a name only as a plain set");

@@ -52,7 +52,6 @@ function difference(from: readonly string[], to: readonly string[]): string[] {
 export function contested(set: string, reasons: readonly string[]): DaemonError {
   const message = `another writer keeps undoing a change to ${set} (${reasons.join("; ")}), so it is not made again`;
   return new DaemonError("RECORD_CONTESTED", message, {
-    retryable: true,
     hint: "find the writer, such as external-dns, in CloudTrail and leave the name to one of the two; protokube tries once an hour, and when restarted",
   });
 }

@@ -65,7 +65,6 @@ export class Creation {
 
   #missing(consequence: string): DaemonError {
     return new DaemonError("RECORD_VANISHED", `${this.#name} is gone; ${consequence}`, {
-      retryable: true,
       hint: "none if the cluster is being deleted; otherwise CloudTrail shows who deleted the set",
     });
   }

@@ -2,7 +2,7 @@ import { errorMessage, type Problem, redact, type Runtime } from "@nodeboot/daem
 import type { Effects } from "../effects.ts";
 import type { PassResult } from "../record/keeper.ts";
 import type { Settings } from "../settings.ts";
-import { readStatus, type RecordStatus, type Status } from "./format.ts";
+import { readStatus, type RecordStatus, type Status } from "./file.ts";
 
 const REWRITE_EVERY_MS = 30_000;
 // The longest wait between retries, and then the longest pass.

@@ -65,7 +65,6 @@ export async function chooseZone(
   const [first] = candidates;
   if (!first) {
     throw new DaemonError("ZONE_NOT_FOUND", `no hosted zone ${zoneName ? `called ${zoneName} ` : ""}holds ${name}`, {
-      retryable: true,
       hint: "create the zone in this account, or correct --zone or --cluster-id",
     });
   }
@@ -81,7 +80,6 @@ export async function chooseZone(
     notes.push(`${zone.id} (${zone.private ? `private, ${attachment}` : "public"})`);
   }
   throw new DaemonError("ZONE_AMBIGUOUS", `several hosted zones are called ${first.name}: ${notes.join(", ")}`, {
-    retryable: true,
     hint: "name the cluster's zone with --zone=*/ZONEID",
   });
 }

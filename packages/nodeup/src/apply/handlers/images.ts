@@ -30,7 +30,7 @@ export async function applyImage(task: ImageTask, { exec, root, cache, signal }:
   const { status, stderr } = await exec(ctr(task.address, "version"), { signal });
   if (status !== 0) {
     throw new DaemonError("CONTAINERD_UNREACHABLE", `containerd does not answer yet: ${stderr.trim()}`, {
-      retryable: true,
+      cheap: true,
       hint: "if this lasts, read `journalctl -u containerd`",
     });
   }

@@ -36,7 +36,6 @@ export async function applyModule({ name, optional }: ModuleTask, context: Syste
   if (await isBuiltIn(name, root)) return "unchanged";
   if (!optional) {
     throw new DaemonError("MODULE_NOT_LOADED", `pod networking needs the kernel module ${name}: ${failure.message}`, {
-      retryable: true,
       hint: "install the running kernel's modules (kernel-modules-extra on RHEL and Rocky), or boot another kernel",
     });
   }

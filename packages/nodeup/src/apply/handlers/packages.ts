@@ -59,11 +59,9 @@ export async function applyPackages(task: PackagesTask, context: SystemContext):
     const lock = /.*(Could not get lock|lock.* (is|was) locked by).*/.exec(`${result.stderr}\n${waited}`)?.[0];
     throw lock
       ? new DaemonError("PACKAGES_LOCKED", `waiting for another package manager: ${lock}`, {
-          retryable: true,
           hint: "this is usually unattended-upgrades or cloud-init, and passes",
         })
       : new DaemonError("PACKAGES_FAILED", commandFailure(argv, result).message, {
-          retryable: true,
           hint: "check the names, and that the package repositories can be reached",
         });
   };

@@ -49,7 +49,7 @@ export async function checkApiServer(
   const { checkup, services, signal } = exam;
   const url = /\bserver"?: *["']?(https:[^\s"',]+)/.exec((await services.root.readText(KUBELET_KUBECONFIG)) ?? "")?.[1];
   if (!url || !URL.canParse(url)) {
-    const details = { retryable: true, hint: "run `systemctl restart kops-configuration` to write it again" };
+    const details = { hint: "run `systemctl restart kops-configuration` to write it again" };
     throw new DaemonError("KUBELET_CREDENTIALS_INVALID", `${KUBELET_KUBECONFIG} names no server`, details);
   }
   const server = new URL(url);
@@ -84,7 +84,6 @@ function judge(
       403: "it knows kubelet but denies it; check that the Node authorizer is on",
     };
     throw new DaemonError("API_REFUSED", `${address} answered ${status} for Node ${nodeName}: ${body.slice(0, 300)}`, {
-      retryable: true,
       hint: hints[status ?? 0] ?? "check kube-apiserver and etcd on the control plane",
     });
   }
@@ -93,27 +92,20 @@ function judge(
     throw new DaemonError(
       "KUBELET_TOO_NEW",
       `kubelet ${kubeletVersion} is newer than the API server at ${address}, ${serverVersion}`,
-      {
-        retryable: true,
-        hint: "Kubernetes does not support that; finish the control plane's rolling update first",
-      },
+      { hint: "Kubernetes does not support that; finish the control plane's rolling update first" },
     );
   }
   if (!node) {
     throw new DaemonError(
       "NODE_NOT_REGISTERED",
       `${address} accepts kubelet's credentials, but has no Node ${nodeName}`,
-      {
-        retryable: true,
-        hint: "read `journalctl -u kubelet -b`; if the Node was deleted, restart kubelet",
-      },
+      { hint: "read `journalctl -u kubelet -b`; if the Node was deleted, restart kubelet" },
     );
   }
   const ready = node.conditions?.find(({ type }) => type === "Ready");
   if (ready?.status === "True") return `${address} says that Node ${nodeName} is Ready`;
   const reason = [ready?.reason, ready?.message].filter(Boolean).join(": ") || "kubelet has reported no status";
   throw new DaemonError("NODE_NOT_READY", `Node ${nodeName} is not Ready: ${reason}`, {
-    retryable: true,
     hint: "nodeup's part is done; see `kubectl describe node`, and the network plugin's pod on this node",
   });
 }
@@ -151,7 +143,6 @@ async function read(path: string, { server, address, credential }: Target, exam:
   } catch (error) {
     if (error instanceof DaemonError) throw error;
     throw new DaemonError("API_UNREACHABLE", `${name} at ${address}, port ${port}: ${errorMessage(error)}`, {
-      retryable: true,
       hint: "check kube-apiserver, its certificate, and the security groups and any load balancer on the way",
     });
   }

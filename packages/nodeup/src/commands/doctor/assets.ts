@@ -35,7 +35,6 @@ export async function checkAssets({ tasks }: Plan, exam: Examination): Promise<v
 
 function drifted(paths: readonly string[]): DaemonError {
   return new DaemonError("FILES_DRIFTED", `installed files are missing or altered: ${paths.join(", ")}`, {
-    retryable: true,
     hint: "`systemctl reload kops-configuration` restores them; if nobody changed them, replace the instance",
   });
 }

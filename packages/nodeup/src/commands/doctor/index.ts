@@ -78,7 +78,7 @@ async function checkConfig(
   { checkup, services }: Examination,
 ): Promise<{ source: Source; stored: NodeState | undefined }> {
   const warn: Log["warn"] = ({ code, message, hint }) =>
-    checkup.fail("config", new DaemonError(code, message, { retryable: true, hint }), "warning");
+    checkup.fail("config", new DaemonError(code, message, { hint }), "warning");
   const log = { ...SILENT_LOG, warn };
   checkup.pass("config", `${path} is valid`);
   const source = chooseSource(await readBootConfig(path, accepting(log)), new KeyPool(), services);

@@ -17,7 +17,6 @@ export async function checkCredentials({ checkup, services, signal }: Examinatio
       "CREDENTIALS_EXPIRED",
       `IMDS serves credentials of ${role} that expired at ${expiration.toISOString()}`,
       {
-        retryable: true,
         hint: "EC2 cannot renew them; check that the role exists and trusts ec2.amazonaws.com, then attach the profile again",
       },
     );

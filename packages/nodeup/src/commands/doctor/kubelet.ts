@@ -27,7 +27,6 @@ export async function checkKubelet(
   const owner = await previousOwner(services.root, stored, identity);
   if (owner) {
     throw new DaemonError("FOREIGN_IDENTITY", `this disk holds the identity of ${owner}`, {
-      retryable: true,
       hint: "`systemctl restart kops-configuration` discards it; bake images from an instance that has never joined",
     });
   }
@@ -50,7 +49,7 @@ export async function checkKubelet(
     const message = `${evidence}; ${exec ? `${UNIT} is active` : "the unit is not looked at under --root"}`;
     if (days >= WARN_DAYS) return checkup.pass("kubelet", message);
     const hint = "replace the instance before then; the controller renews nothing for a Ready node";
-    checkup.fail("kubelet", new DaemonError("CERTIFICATES_EXPIRING", message, { retryable: true, hint }), "warning");
+    checkup.fail("kubelet", new DaemonError("CERTIFICATES_EXPIRING", message, { hint }), "warning");
   });
   return login;
 }
@@ -58,7 +57,6 @@ export async function checkKubelet(
 async function readLogin({ services, caBundle }: NodeExamination): Promise<KubeletLogin> {
   const invalid = (fault: string): DaemonError =>
     new DaemonError("KUBELET_CREDENTIALS_INVALID", `the certificate in ${KUBELET_KUBECONFIG} ${fault}`, {
-      retryable: true,
       hint: "run `systemctl restart kops-configuration`; the controller issues a new one once the Node is not Ready",
     });
   const credential = await readKubeletCredential(services.root);
@@ -80,9 +78,6 @@ async function requireActive(exec: Exec, signal: AbortSignal): Promise<void> {
   throw new DaemonError(
     "KUBELET_NOT_RUNNING",
     `${UNIT} is ${LoadState}, ${ActiveState} (${SubState})${lines.join("")}`,
-    {
-      retryable: true,
-      hint: "read `journalctl -u kubelet -u containerd -b`",
-    },
+    { hint: "read `journalctl -u kubelet -u containerd -b`" },
   );
 }

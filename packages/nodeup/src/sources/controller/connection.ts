@@ -120,7 +120,6 @@ async function post(
     if (parent.aborted || error instanceof DaemonError) throw error;
     const message = `kops-controller at ${addressOf(endpoint)} took the request but gave no reply: ${errorMessage(error)}`;
     throw new DaemonError("CONTROLLER_NO_REPLY", message, {
-      retryable: true,
       hint: "it may be overloaded, or unable to reach STS, EC2 or the API server; read its log",
     });
   } finally {
@@ -133,17 +132,14 @@ function connectFailure(endpoint: Endpoint, error: unknown): DaemonError {
   switch (errorCode(error)) {
     case "ECONNREFUSED":
       return new DaemonError("CONNECT_REFUSED", `${dial}: connection refused`, {
-        retryable: true,
         hint: "the host is up but kops-controller is not listening; look for it there with `crictl ps -a --name kops-controller`",
       });
     case "ETIMEDOUT":
       return new DaemonError("CONNECT_TIMEOUT", `${dial}: timed out`, {
-        retryable: true,
         hint: "packets are dropped; check security groups and network ACLs for this port, and that the address is a live instance",
       });
     default:
       return new DaemonError("CONNECT_FAILED", `${dial}: ${errorCode(error) ?? errorMessage(error)}`, {
-        retryable: true,
         hint: "check that this instance has a route to that address family and subnet",
       });
   }
@@ -154,18 +150,15 @@ function handshakeFailure(endpoint: Endpoint, error: unknown, clock: Clock): Dae
   const code = errorCode(error) ?? "";
   if (code === "CERT_NOT_YET_VALID" || code === "CERT_HAS_EXPIRED") {
     return new DaemonError("TLS_VALIDITY", message, {
-      retryable: true,
       hint: `this node's date is ${new Date(clock.now()).toISOString().slice(0, 10)}; correct it, or replace the control-plane instance`,
     });
   }
   if (/CERT|UNABLE_TO|ISSUER/.test(code)) {
     return new DaemonError("TLS_UNTRUSTED", message, {
-      retryable: true,
       hint: "the address belongs to another cluster, or the CA in this instance's user data is out of date",
     });
   }
   return new DaemonError("TLS_FAILED", message, {
-    retryable: true,
     hint: "something accepts connections there but does not speak TLS; check the controller and any load balancer",
   });
 }

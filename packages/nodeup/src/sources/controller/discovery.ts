@@ -1,4 +1,4 @@
-import type { Ec2Api } from "@nodeboot/aws";
+import { type Ec2Api, listInstances } from "@nodeboot/aws";
 import { classify, type Clock, jitter, type Log, type Random } from "@nodeboot/daemon";
 import { CLUSTER_NAME_TAG, CONTROL_PLANE_TAGS } from "@nodeboot/kops";
 import { type ControllerServers, endpointAt, type Locate } from "./locate.ts";
@@ -65,20 +65,14 @@ export class Discovery {
 }
 
 async function controlPlaneAddresses(ec2: Ec2Api, cluster: string, signal: AbortSignal): Promise<string[]> {
-  const Filters = [
-    { Name: `tag:${CLUSTER_NAME_TAG}`, Values: [cluster] },
-    { Name: "tag-key", Values: [...CONTROL_PLANE_TAGS] },
-    { Name: "instance-state-name", Values: ["running"] },
-  ];
-  const addresses: (string | undefined)[] = [];
-  let NextToken: string | undefined;
-  do {
-    const page = await ec2("DescribeInstances", { Filters, NextToken }, signal);
-    for (const instance of page.Reservations?.flatMap(({ Instances = [] }) => Instances) ?? []) {
-      const primary = instance.NetworkInterfaces?.find(({ Attachment }) => !Attachment?.DeviceIndex);
-      addresses.push(instance.PrivateIpAddress, instance.Ipv6Address ?? primary?.Ipv6Addresses?.[0]?.Ipv6Address);
-    }
-    NextToken = page.NextToken;
-  } while (NextToken);
+  const filters = {
+    [`tag:${CLUSTER_NAME_TAG}`]: [cluster],
+    "tag-key": CONTROL_PLANE_TAGS,
+    "instance-state-name": ["running"],
+  };
+  const addresses = (await listInstances(ec2, filters, signal)).flatMap((instance) => {
+    const primary = instance.NetworkInterfaces?.find(({ Attachment }) => !Attachment?.DeviceIndex);
+    return [instance.PrivateIpAddress, instance.Ipv6Address ?? primary?.Ipv6Addresses?.[0]?.Ipv6Address];
+  });
   return addresses.flatMap((address) => address || []).sort();
 }

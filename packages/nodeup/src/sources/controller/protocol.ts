@@ -22,7 +22,6 @@ export function readConfigReply(body: string, expectedHash: string): Documents {
   if (configHash(text) !== expectedHash) {
     const message = `nodeup config hash mismatch: the controller serves ${configHash(text)}, user data expects ${expectedHash}; nothing was changed`;
     throw new DaemonError("CONFIG_HASH_MISMATCH", message, {
-      retryable: true,
       hint: "this instance's launch template is out of step with the state store; finish `kops update cluster`, or replace the instance",
     });
   }
@@ -47,7 +46,6 @@ function textMap(value: unknown, name: string): Record<string, string> {
 
 function badReply(fault: string): DaemonError {
   return new DaemonError("CONTROLLER_BAD_REPLY", `kops-controller's reply ${fault}`, {
-    retryable: true,
     hint: "check that the control plane runs a supported kOps version",
   });
 }

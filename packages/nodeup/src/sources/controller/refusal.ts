@@ -14,35 +14,30 @@ export const THROTTLING_LOGGED = '"describing instance" there means that EC2 thr
 export function refusal(address: string, reply: Reply, signedAs: string): DaemonError {
   const { status, body } = reply;
   const message = `kops-controller at ${address} answered ${status}: ${body.trim().slice(0, QUOTED_LIMIT)}`;
-  const passing = (hint: string): { retryable: true; hint: string } => ({ retryable: true, hint });
   if (status === 403) {
     const hint = `run \`nodeup doctor\`; ${REASON_LOGGED}; ${THROTTLING_LOGGED}`;
-    return new DaemonError("CONTROLLER_FORBIDDEN", `${message} (${signedAs})`, passing(hint));
+    return new DaemonError("CONTROLLER_FORBIDDEN", `${message} (${signedAs})`, { hint });
   }
   if (status === 409) {
     const hint = "delete the Node object, or wait until it is NotReady; the controller serves no Ready node";
-    return new DaemonError(
-      "NODE_ALREADY_READY",
-      `${message}, but this machine holds no valid credentials`,
-      passing(hint),
-    );
+    return new DaemonError("NODE_ALREADY_READY", `${message}, but this machine holds no valid credentials`, { hint });
   }
   if (status === 400 && body.includes("keypair ID")) {
     const hint = "a CA rotation is under way; finish the rolling update of the control plane, or replace this instance";
-    return new DaemonError("KEYPAIR_MISMATCH", message, passing(hint));
+    return new DaemonError("KEYPAIR_MISMATCH", message, { hint });
   }
   if (status === 400 && body.includes("node config")) {
     const hint =
       "check the instance's kops.k8s.io/instancegroup tag, and that `kops update cluster` has written that group";
-    return new DaemonError("NODE_CONFIG_UNAVAILABLE", message, passing(hint));
+    return new DaemonError("NODE_CONFIG_UNAVAILABLE", message, { hint });
   }
   if (status === 429 || status === 503) {
-    const details = { ...passing("it is busy; nodeup is backing off"), retryAfterMs: retryAfterMs(reply) };
+    const details = { hint: "it is busy; nodeup is backing off", retryAfterMs: retryAfterMs(reply) };
     return new DaemonError("CONTROLLER_BUSY", message, details);
   }
   const hint =
     status === 500
       ? `usually the API server is down, so the controller cannot look this Node up; check kube-apiserver and etcd, and read ${CONTROLLER_LOG_FILE}`
       : `read ${CONTROLLER_LOG_FILE}`;
-  return new DaemonError("CONTROLLER_REFUSED", message, passing(hint));
+  return new DaemonError("CONTROLLER_REFUSED", message, { hint });
 }

@@ -76,7 +76,7 @@ export class ControllerSource implements Source {
         if (!fault) return [request.name, credential] as const;
         const message = `the ${request.name} certificate from kops-controller ${fault}; it was not written`;
         const hint = "the control plane and this instance were launched from different versions of the cluster spec";
-        throw new DaemonError("CERTIFICATE_INVALID", message, { retryable: true, hint });
+        throw new DaemonError("CERTIFICATE_INVALID", message, { hint });
       });
       return Object.fromEntries(pairs);
     };

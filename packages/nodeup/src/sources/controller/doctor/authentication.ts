@@ -72,7 +72,6 @@ export async function checkKeypair(answers: readonly Answer[], plan: Plan, exam:
         "KEYPAIR_MISMATCH",
         `${address} signs with keypair ${theirs} of ${signer}, and this node's config names ${keypairId}`,
         {
-          retryable: true,
           hint: "a CA rotation is under way; finish the rolling update of the control plane, or replace this instance",
         },
       );
@@ -94,7 +93,6 @@ async function post(
       connection.post({ body, authorization: await signer.sign(body, signal), limitMs: Infinity }, signal),
     (silence) =>
       new DaemonError("CONTROLLER_NO_REPLY", `kops-controller at ${addressOf(endpoint)} took the request: ${silence}`, {
-        retryable: true,
         hint: "it may be overloaded, or unable to reach STS, EC2 or the API server; read its log",
       }),
   ).finally(() => connection.close());

@@ -13,12 +13,11 @@ const ROLE_NAME_KEPT = 57;
 export async function explainForbidden(role: string, exam: ControllerExamination): Promise<DaemonError> {
   const { services, identity, boot, signal } = exam;
   const forbidden = (evidence: string, fix: string): DaemonError =>
-    new DaemonError("CONTROLLER_FORBIDDEN", evidence, { retryable: true, hint: `${fix}; ${REASON_LOGGED}` });
+    new DaemonError("CONTROLLER_FORBIDDEN", evidence, { hint: `${fix}; ${REASON_LOGGED}` });
 
   const caller = await services.aws.sts("GetCallerIdentity", {}, signal).catch(classify);
   if (caller instanceof DaemonError && caller.code === "AWS_CREDENTIALS_REFUSED") {
     return new DaemonError("AWS_CREDENTIALS_REFUSED", `STS refuses these credentials too: ${caller.message}`, {
-      retryable: true,
       hint: `the role was deleted or made anew; attach the instance profile again, or replace the instance; ${REASON_LOGGED}`,
     });
   }

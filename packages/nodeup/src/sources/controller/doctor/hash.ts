@@ -29,7 +29,6 @@ function configIn({ endpoint, reply }: Answer, { boot }: ControllerExamination):
     "NODE_CONFIG_UNAVAILABLE",
     `${addressOf(endpoint)} knows this instance but failed to build its config: the instance's tag names no instance group, or the controller cannot read that group's config or secrets from the state store`,
     {
-      retryable: true,
       hint: `check that the tag kops.k8s.io/instancegroup is ${boot.InstanceGroupName}, and run \`kops update cluster --yes\`; the controller logs "failed to build node config" with the reason`,
     },
   );

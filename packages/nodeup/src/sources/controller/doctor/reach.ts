@@ -11,7 +11,6 @@ export function dial(endpoint: Endpoint, boot: WorkerBoot, exam: Examination): P
     (signal) => createDial(boot.ConfigServer.CACertificates, exam.services.clock)(endpoint, signal),
     (silence) =>
       new DaemonError("TLS_FAILED", `TLS with ${addressOf(endpoint)}: ${silence}`, {
-        retryable: true,
         hint: "something accepts connections there and then hangs; check the controller and any load balancer",
       }),
   );

@@ -1,7 +1,7 @@
 import type { Notifier } from "@nodeboot/daemon";
 
 /** Shows several loops to systemd as one service. */
-export class Board {
+export class ServiceStatus {
   readonly #notifier: Notifier;
   readonly #lines: Map<string, { text: string; failing: boolean }>;
   readonly #said = new Set<string>();

@@ -1,0 +1,20 @@
+import type { Instance } from "@aws-sdk/client-ec2";
+import type { Ec2Api } from "./api.ts";
+
+// Keeps a page of large instances, each with hundreds of addresses, well within the limit on a reply.
+const INSTANCES_A_PAGE = 100;
+
+/** One instance by its id, or all that have one of the values of every filter. */
+export type InstanceQuery = string | Record<string, readonly string[]>;
+
+export async function listInstances(ec2: Ec2Api, query: InstanceQuery, signal: AbortSignal): Promise<Instance[]> {
+  const input =
+    typeof query === "string"
+      ? { InstanceIds: [query] }
+      : {
+          Filters: Object.entries(query).map(([Name, values]) => ({ Name, Values: [...values] })),
+          MaxResults: INSTANCES_A_PAGE,
+        };
+  const pages = await ec2.pages("DescribeInstances", input, signal);
+  return pages.flatMap(({ Reservations = [] }) => Reservations.flatMap(({ Instances = [] }) => Instances));
+}
