@@ -5,6 +5,8 @@ import { finds, run } from "../e2e/preflight/support.ts";
 
 const { SAMPLES, RECORDINGS } = process.env;
 const samples = readdirSync(SAMPLES).map((name) => `${SAMPLES}/${name}`);
+const cases = readdirSync(`${RECORDINGS}/cases`);
+t.ok(samples.length > 0 && cases.length > 0);
 
 for (const sample of samples) t.match(await run({}, sample), { status: 0, stderr: /^$/ }, sample);
 t.match(await run({}, ...samples), { status: 0, stderr: /^$/ }, "all of them together");
@@ -15,7 +17,7 @@ t.match(await run({ template: template.replace('"route53:ListHostedZones"', "") 
   stdout: /^error IAM_ACTION_MISSING .*\n.* is not allowed route53:ListHostedZones\n[^]*^1 error,/m,
 });
 
-for (const name of readdirSync(`${RECORDINGS}/cases`)) {
+for (const name of cases) {
   await finds(
     t,
     name,

@@ -68,7 +68,8 @@ t.test("it warns of expiry, keeps asking, and installs certificates once the con
   await until(() => master.controller.calls.some(({ status }) => status === 409));
   worker.setReady(false);
   await run.waitForLog("installed new certificates");
-  t.ok((await status(worker)).certificates.every(({ daysLeft }) => daysLeft > 400));
+  const { certificates } = await status(worker);
+  t.ok(certificates.length > 0 && certificates.every(({ daysLeft }) => daysLeft > 400));
 });
 
 t.test("its child does not outlive it", async (t) => {

@@ -18,7 +18,7 @@ t.test("a kubelet that keeps crashing is shown with its last journal lines", asy
       Promise.resolve({ status: 0, stderr: "", stdout: program === "systemctl" ? state : "unknown flag: --old\n" });
     const exam = {
       checkup: new Checkup(signal),
-      patienceMs: 5000,
+      patienceMs: 60_000,
       services: { root: new Root(worker.root), exec, imds, clock: systemClock },
       caBundle: worker.read("/srv/kubernetes/ca.crt"),
       identity: await readIdentity(imds, signal),

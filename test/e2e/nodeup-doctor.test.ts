@@ -6,7 +6,8 @@ import { startCluster } from "../support/sandbox.ts";
 
 type Cluster = Awaited<ReturnType<typeof startCluster>>;
 const MINUTE = 60_000;
-const SHORT = "--task-timeout=2s";
+// The fault waits this out, and the sound links before it must each fit in it.
+const SHORT = "--task-timeout=8s";
 
 function launchedAgo({ sandbox, worker }: Cluster, ms: number, accountId = sandbox.cloud.accountId) {
   worker.imds.items["dynamic/instance-identity/document"] = JSON.stringify({

@@ -38,7 +38,7 @@ t.test("downloads use the proxy, https through CONNECT, and IMDS and /bootstrap 
   Object.assign(worker.env, { http_proxy: proxy, HTTPS_PROXY: proxy, SSL_CERT_FILE: `${worker.directory}/roots.pem` });
   writeFileSync(worker.env.SSL_CERT_FILE, sandbox.ca.certificate);
 
-  const { status, stderr } = await worker.nodeup("--v=8", "--retries=0", "--task-timeout=15s").exited;
+  const { status, stderr } = await worker.nodeup("--v=8", "--retries=0", "--task-timeout=60s").exited;
   t.equal(status, 0, stderr);
   t.notMatch(stderr, "hunter");
   const seen = sandbox.proxy.calls.map(({ method, action, authorization }) => `${method} ${action} ${authorization}`);

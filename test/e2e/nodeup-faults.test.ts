@@ -15,7 +15,8 @@ t.test("a second server, and its one live address among placeholders, dead and h
   await hung.controller.hang();
   sandbox.publish("203.0.113.123", "fd00:dead:add::", dead, hung, master);
   worker.configure((_, boot) => boot.ConfigServer.servers.unshift("https://gone.example.com:3988/"));
-  t.match(await worker.nodeup("--retries=0", "--task-timeout=9s").exited, { status: 0 });
+  // That the hung one costs no time is held on a fake clock, in packages/nodeup/test/exchange.test.ts.
+  t.match(await worker.nodeup("--retries=0", "--task-timeout=60s").exited, { status: 0 });
 });
 
 t.test("each state of the name has its own words, and an AAAA record alone is enough", async (t) => {
@@ -83,7 +84,7 @@ t.test("expired credentials are read again, and the 403 says what was signed and
 for (const region of ["cn-north-1", "us-gov-west-1", "us-iso-east-1"]) {
   t.test(`the token is signed for the STS host of ${region}`, async (t) => {
     const { worker } = await startCluster(t, { region });
-    t.match(await worker.nodeup("--dryrun", "--retries=0", "--task-timeout=9s").exited, { status: 0 });
+    t.match(await worker.nodeup("--dryrun", "--retries=0", "--task-timeout=60s").exited, { status: 0 });
   });
 }
 
@@ -94,7 +95,7 @@ t.test("a controller whose own clock is wrong does not lead us to sign wrongly",
     times: 1,
     headers: { date: new Date(Date.now() + 3_600_000).toUTCString() },
   });
-  t.match(await worker.nodeup("--retries=0", "--task-timeout=20s").exited, { status: 0 });
+  t.match(await worker.nodeup("--retries=0", "--task-timeout=60s").exited, { status: 0 });
   t.same(
     master.controller.calls.map(({ status }) => status),
     [403, 403, 200, 200],

@@ -25,18 +25,18 @@ t.test("a plain worker joins with one IMDS token and two signed requests, and ne
   t.match(stderr, /skipped under --root: .*kubelet\.service/);
 });
 
-t.test("a waiting nodeup says why, and asks within 2 s of the record appearing", async (t) => {
+// How soon it asks is held on a fake clock, in packages/nodeup/test/exchange.test.ts.
+t.test("a waiting nodeup says why, and joins once the record appears", async (t) => {
   const { sandbox, master, worker } = await startCluster(t);
   sandbox.publish();
   const run = worker.nodeup();
   await run.waitForLog(
-    /error running task "BootstrapClient" \((10m0s|9m5\ds) remaining to succeed\): lookup .* no such host/,
+    /error running task "BootstrapClient" \(\d+m\d+s remaining to succeed\): lookup .* no such host/,
   );
   await until(() => sandbox.dns.calls.length >= 8);
-  const publishedAt = Date.now();
+  t.equal(master.controller.calls.length, 0);
   sandbox.publish(master);
   t.equal((await run.exited).status, 0);
-  t.ok(master.controller.calls[0].at - publishedAt < 2000);
   t.equal(run.stderr.match(/no such host/g)?.length, 1, "the repeats are not printed");
 });
 
@@ -127,9 +127,9 @@ t.test("the daemon reports STATUS and then READY, and stops cleanly", async (t) 
 t.test("a deadline ends the run with its last cause, and --retries counts whole runs", async (t) => {
   const { master, worker } = await startCluster(t);
   await master.controller.stop();
-  const { status, stderr } = await worker.nodeup("--task-timeout=1s", "--retries=1").exited;
+  const { status, stderr } = await worker.nodeup("--task-timeout=4s", "--retries=1").exited;
   t.equal(status, 1);
-  t.equal(stderr.match(/deadline of 1s exceeded.*connection refused/g)?.length, 2);
+  t.equal(stderr.match(/deadline of 4s exceeded.*connection refused/g)?.length, 2);
 });
 
 t.test("a wrong call exits 2", async (t) => {

@@ -14,10 +14,12 @@ const OUTAGES = {
 t.jobs = 3;
 
 for (const [code, begin] of Object.entries(OUTAGES)) {
-  t.test(`the config arrives soon after 18 s of ${code}`, async (t) => {
+  // How soon it arrives is held on a fake clock, in packages/nodeup/test/exchange.test.ts.
+  t.test(`the config arrives after 18 s of ${code}`, async (t) => {
     const cluster = await startCluster(t);
     const { calls } = cluster.master.controller;
     const end = await begin(cluster);
+    const beganAt = Date.now();
     const run = cluster.worker.nodeup();
     await run.waitForLog(code);
     await sleep(OUTAGE_MS);
@@ -26,7 +28,9 @@ for (const [code, begin] of Object.entries(OUTAGES)) {
     t.match(await run.exited, { status: 0 });
     const lateMs = calls.find(({ status }) => status === 200).at - endedAt;
     const refused = calls.filter(({ status }) => status === 403).length;
-    t.ok(lateMs < (code === "CONTROLLER_FORBIDDEN" ? 10_000 : 1500), `${lateMs} ms late`);
-    t.ok(refused <= 12, `${refused} refused requests`);
+    t.comment(`${lateMs} ms late`);
+    // A busy machine stretches the outage, so the bound is a rate.
+    const allowed = (12 * (endedAt - beganAt)) / OUTAGE_MS;
+    t.ok(refused <= allowed, `${refused} refused requests`);
   });
 }

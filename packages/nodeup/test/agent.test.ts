@@ -1,6 +1,7 @@
 import { DaemonError, sleep } from "@nodeboot/daemon";
 import { FakeClock, RecordingLog, seededRandom } from "@nodeboot/sandbox";
 import t from "tap";
+import { gaps } from "../../../test/support/gaps.ts";
 import { runAgent } from "../src/agent/agent.ts";
 
 const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
@@ -61,8 +62,6 @@ function start(t, nodeOf = () => ({})) {
       .catch((error) => error),
   });
 }
-
-const gaps = (times) => times.slice(1).map((time, i) => time - times[i]);
 
 t.test("a permanent failure ends the agent before READY, and not after", async (t) => {
   const refuse = () => Promise.reject(new DaemonError("UNSUPPORTED", "no", { retryable: false }));
@@ -133,11 +132,7 @@ t.test("certificates: silence until 30 days are left, then gentle asking, and qu
   await agent.clock.advance(3 * HOUR);
   t.match(agent.log.text, /expire in 29 days/);
   t.ok(agent.log.codes.length <= 2);
-  t.ok(
-    gaps(agent.calls.renew)
-      .slice(8)
-      .every((ms) => ms >= 5 * MINUTE && ms <= 10 * MINUTE + 1000),
-  );
+  t.ok(gaps(agent.calls.renew.slice(8)).every((ms) => ms >= 5 * MINUTE && ms <= 10 * MINUTE + 1000));
 
   agent.clock.jump(30 * DAY);
   await agent.clock.advance(11 * MINUTE);

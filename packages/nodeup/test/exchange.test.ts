@@ -1,6 +1,7 @@
 import { DaemonError, sleep } from "@nodeboot/daemon";
 import { FakeClock, seededRandom } from "@nodeboot/sandbox";
 import t from "tap";
+import { gaps } from "../../../test/support/gaps.ts";
 import { ask } from "../src/sources/controller/exchange.ts";
 import { Pace } from "../src/sources/controller/pace.ts";
 
@@ -69,7 +70,7 @@ async function simulate({ seed, addresses = 1, script, resolves = () => true, si
 const overSeeds = (scenario, seeds = SEEDS) => Promise.all(seeds.map((seed) => simulate({ seed, ...scenario })));
 const most = (runs, measure) => Math.max(...runs.map(measure));
 const latest = (runs) => most(runs, ({ answeredAt }) => answeredAt);
-const longestGap = (times) => Math.max(...times.slice(1).map((at, index) => at - times[index]));
+const longestGap = (times) => Math.max(...gaps(times));
 const atMost = (t, value, limit, what) => t.ok(value <= limit, `${what}: ${Math.round(value)} of ${limit}`);
 const during = (ms, fault) => (_, now) => (now < ms ? fault : {});
 
@@ -94,7 +95,7 @@ for (const addresses of [1, 3, 5]) {
     atMost(t, latest(refused) - OUTAGE_MS, 10_000, "ms after the 403s end");
     const asked = most(refused, ({ requests }) => requests.filter(({ status }) => status === 403).length);
     atMost(t, asked, 12, "refused requests");
-    t.ok(refused.every(({ requests }) => requests.every(({ fresh }) => fresh)));
+    t.ok(refused.every(({ requests }) => requests.length > 1 && requests.every(({ fresh }) => fresh)));
     t.ok(new Set(refused.map(({ answeredAt }) => answeredAt)).size > 20, "a fleet does not return together");
   });
 }
@@ -134,7 +135,7 @@ t.test("a quick refuser does not starve a slow controller that would answer", as
 t.test("a connection that closed while it waited its turn is not used", async (t) => {
   const script = (address, now) => (address ? { dial: 150, dropsAfter: 100 } : { status: now < 9000 ? 403 : 200 });
   const runs = await overSeeds({ addresses: 2, script });
-  t.ok(runs.every(({ requests }) => requests.every(({ open }) => open)));
+  t.ok(runs.every(({ requests }) => requests.length > 0 && requests.every(({ open }) => open)));
   atMost(t, latest(runs), 19_000, "ms");
 });
 

@@ -76,7 +76,7 @@ t.test("fileAssets are decoded, secret unless world-readable, and written before
   t.has(tasks["File//opt/a"], { content: Buffer.from("hi"), mode: 0o755, secret: false, fromUser: true });
   t.has(tasks["File//srv/kubernetes/assets/b"], { content: Buffer.from("hi"), mode: 0o440, secret: true });
   const units = Object.values(tasks).filter(({ kind }) => kind === "unit");
-  t.ok(units.every(({ id }) => ancestors(tasks, id).has("File//opt/a")));
+  t.ok(units.length > 0 && units.every(({ id }) => ancestors(tasks, id).has("File//opt/a")));
   t.throws(() => plan({ FileAssets: [{ name: "b", content: "a!", isBase64: true }] }), /must be base64/);
   t.throws(() => plan({ FileAssets: [{ name: "b", mode: "rw" }] }), /octal/);
   t.throws(() => plan({ FileAssets: [{ name: "../ca.key" }] }), refused(/fileAsset "..\/ca.key"/));

@@ -95,5 +95,4 @@ export function start(t, values, ...flags) {
   return world;
 }
 
-export const gaps = (times) => times.slice(1).map((time, index) => time - times[index]);
 export const fail = (code) => () => Promise.reject(failure(code));

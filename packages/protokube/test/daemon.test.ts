@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import { DaemonError } from "@nodeboot/daemon";
 import t from "tap";
-import { fail, gaps, NAME, PEER, SELF, start } from "./daemon-world.ts";
+import { gaps } from "../../../test/support/gaps.ts";
+import { fail, NAME, PEER, SELF, start } from "./daemon-world.ts";
 
 t.test("idle, it reads each name twice a minute and neither writes nor calls EC2", async (t) => {
   const world = start(t, [PEER, SELF], "--record=api:443");
@@ -71,7 +72,7 @@ t.test("it retries within 2 s for a minute, then within 30 s for ever", async (t
   t.ok(Math.max(...gaps(world.calls.read)) <= 2000);
   await world.run(3600);
   t.equal(Math.round(Math.max(...gaps(world.calls.read)) / 1000), 30);
-  t.ok(Math.max(...gaps(world.calls.alive)) <= 5000, "the watchdog is fed while it waits");
+  t.ok(Math.max(...gaps([0, ...world.calls.alive, 3_660_000])) <= 5000, "the watchdog is fed while it waits");
   world.before.read = () => {};
   await world.run(30);
   t.strictSame(world.listed(), [SELF]);

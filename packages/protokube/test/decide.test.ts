@@ -62,11 +62,15 @@ t.test("an address that has left the set is forgotten", async (t) => {
 
 t.test("no history empties the set, keeps a placeholder or drops a running peer", async (t) => {
   const moments = fc.array(fc.record({ answering: fc.subarray(ALL), ec2Works: fc.boolean() }), { minLength: 80 });
+  let written = 0;
   const property = fc.property(fc.subarray([...ALL, PLACEHOLDER]), moments, (start, history) => {
     const world = (s) => ({ ...history[s / 5], running: history[s / 5].ec2Works ? [SELF, PEER] : undefined });
-    return play(start, 395, world).writes.every(
+    const { writes } = play(start, 395, world);
+    written += writes.length;
+    return writes.every(
       ([, set]) => set.length > 0 && !set.includes(PLACEHOLDER) && set.includes(PEER) === start.includes(PEER),
     );
   });
   t.doesNotThrow(() => fc.assert(property, { seed: 1, numRuns: 200 }));
+  t.ok(written > 100, `${written} writes were judged`);
 });

@@ -103,7 +103,8 @@ t.test("every failure to authenticate is the same 403", async (t) => {
   await refused(/missing instance/);
   controller.clockOffsetMs = 3_600_000;
   await refused(/Signature expired/);
-  t.ok(Date.parse((await post({})).headers.date) - Date.now() > 3_590_000);
+  const askedAt = Date.now();
+  t.ok(Date.parse((await post({})).headers.date) - askedAt >= 3_599_000, "the header has whole seconds");
   worker.imds.expireCredentials();
   await refused(/token included in the request is expired/);
 });

@@ -14,7 +14,7 @@ import { ask, open } from "./clients.ts";
 t.test("DNS follows the zones", async (t) => {
   const sandbox = await startSandbox(t);
   const name = sandbox.controllerName;
-  const resolver = new Resolver({ timeout: 250, tries: 1 });
+  const resolver = new Resolver({ timeout: 20_000, tries: 1 });
   resolver.setServers([sandbox.dns.address]);
   await t.rejects(resolver.resolve4(name), { code: "ENOTFOUND" });
   sandbox.publish("127.1.2.3");
@@ -25,7 +25,9 @@ t.test("DNS follows the zones", async (t) => {
   sandbox.dns.inject({ times: 1, code: "SERVFAIL" });
   await t.rejects(resolver.resolve4(name), { code: "ESERVFAIL" });
   sandbox.dns.inject({ times: 1, hang: true });
-  await t.rejects(resolver.resolve4(name), { code: "ETIMEOUT" });
+  const impatient = new Resolver({ timeout: 250, tries: 1 });
+  impatient.setServers([sandbox.dns.address]);
+  await t.rejects(impatient.resolve4(name), { code: "ETIMEOUT" });
   sandbox.aws.route53.addZone({ name: "example.com", private: true });
   await t.rejects(resolver.resolve4(name), { code: "ENOTFOUND" }, "a private zone hides the public one");
 });
