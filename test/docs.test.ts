@@ -19,8 +19,7 @@ const anchorsOf = (url) =>
   );
 
 t.test("no line is past 120 columns", async (t) => {
-  // The tables of testing.md are still wider.
-  for (const page of PAGES.filter((name) => name !== "docs/testing.md")) {
+  for (const page of PAGES) {
     const lines = readFileSync(new URL(page, ROOT), "utf8").split("\n");
     const long = lines.filter((line) => line.length > 120);
     t.strictSame(long, [], page);
