@@ -23,3 +23,6 @@ export * from "./labels.ts";
 export * from "./refusals.ts";
 export * from "./tags.ts";
 export * from "./user-data.ts";
+export * from "./releases.ts";
+export * from "./tell-release.ts";
+export * from "./config/kubelet-flags.ts";

@@ -1,7 +1,16 @@
 import { resolve } from "node:path";
-import { dnsServerFlag, flag, type FlagValues } from "@nodeboot/daemon";
+import { dnsServerFlag, type Flag, flag, type FlagValues } from "@nodeboot/daemon";
+import { type Release, RELEASES } from "@nodeboot/kops";
 import { CACHE_DIRECTORY } from "./system/paths.ts";
 import type { Root } from "./system/root.ts";
+
+const releaseFlag: Flag<Release | undefined> = {
+  help: "the release of kOps that wrote the config (default: told from user data and the config)",
+  placeholder: "1.NN",
+  initial: undefined,
+  parse: (text) =>
+    flag.choice(RELEASES, RELEASES[0], "").parse(text.replace(/^v?(\d+\.\d+)\.\d.*$|^v/, "$1"), RELEASES[0]),
+};
 
 export const FLAGS = {
   conf: flag.text("FILE", "the boot config (default /opt/kops/conf/kube_env.yaml)"),
@@ -15,6 +24,7 @@ export const FLAGS = {
   timeline: flag.switch("for status: draw each task's start and duration, and mark the critical path"),
   root: flag.text("DIR", "treat DIR as /: only files change, and only inside it"),
   arch: flag.choice(["amd64", "arm64"], process.arch === "arm64" ? "arm64" : "amd64", "the architecture of the assets"),
+  "kops-release": releaseFlag,
   "dns-server": dnsServerFlag,
   daemon: flag.switch("stay after the join, as an agent"),
   "hand-over": flag.switch("with --daemon: let kOps's own nodeup set up a node that this one will not"),
@@ -43,6 +53,7 @@ export function flagsForUnit(options: Options): string[] {
     retries: retries !== FLAGS.retries.initial && String(retries),
     "task-timeout": timeoutMs !== FLAGS["task-timeout"].initial && `${timeoutMs / 1000}s`,
     arch: options.arch !== FLAGS.arch.initial && options.arch,
+    "kops-release": options["kops-release"],
     "dns-server": dnsServer,
     v,
   };

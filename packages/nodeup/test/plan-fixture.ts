@@ -1,4 +1,4 @@
-import { parseNodeupConfig } from "@nodeboot/kops";
+import { capabilitiesOf, parseNodeupConfig } from "@nodeboot/kops";
 import { checkGraph } from "../src/executor/graph.ts";
 import { buildPlan } from "../src/plan/assemble.ts";
 import { specOf } from "../src/sources/source.ts";
@@ -48,11 +48,12 @@ export function workerConfig(overrides = {}) {
   return parsed.value;
 }
 
-export function planInput(config = {}, facts = {}, { addresses = [], secrets = {} } = {}) {
+export function planInput(config = {}, facts = {}, { addresses = [], secrets = {}, release = "1.36" } = {}) {
   const distribution = { id: "debian", version: "13" };
   return {
     ...specOf(workerConfig(config), {}, "the CA", addresses),
     secrets,
+    release: capabilitiesOf(release),
     facts: { arch: "amd64", distribution, identity: IDENTITY, nodeName: "i-0abc", usesResolved: false, ...facts },
   };
 }

@@ -1,6 +1,7 @@
 import { parseDuration } from "@nodeboot/daemon";
 import { additionPath, type ContainerdConfig } from "./containerd-config.ts";
 import { CRI, criKey, criPath, type KeyPath, type KeyType, keyType, ONLY_IN } from "./containerd-keys.ts";
+import type { Capabilities } from "../releases.ts";
 import type { ConfigProblem } from "./problem.ts";
 import type { Reviewed } from "./review.ts";
 
@@ -22,12 +23,17 @@ export interface Addition {
 }
 
 export interface ContainerdSettings {
+  readonly version: 2 | 3 | 4;
+  /** The mirrors go into the config file itself, and not into a hosts.toml each. */
+  readonly inlineMirrors: boolean;
   readonly logLevel: string | undefined;
   /** A later one wins. */
   readonly additions: readonly Addition[];
   readonly mirrors: Readonly<Record<string, readonly string[]>>;
 }
 
+/** The settings, with the version of the file that will hold them. */
+type Target = ContainerdConfig & Pick<ContainerdSettings, "inlineMirrors"> & { readonly fileVersion: 2 | 3 | 4 };
 type Warn = (name: string, what: string) => void;
 
 /** Without a version, 1: containerd 2 reads that layout too. */
@@ -41,42 +47,52 @@ export function hasApiPath(endpoint: string): boolean {
 }
 
 /** The operator's settings, as this version of containerd reads them. */
-export function reviewContainerd(given: ContainerdConfig): Reviewed<ContainerdSettings> {
+export function reviewContainerd(config: ContainerdConfig, release: Capabilities): Reviewed<ContainerdSettings> {
+  const version = fileVersion(config, release);
+  const given = { ...config, fileVersion: version, inlineMirrors: release.containerdConfigAlways2 };
+  const none = { version, inlineMirrors: false, additions: [], mirrors: {} };
   const warnings: ConfigProblem[] = [];
   const warn: Warn = (name, what) => {
     warnings.push({ path: `containerdConfig.${name}`, severity: "warning", message: `is ${what}` });
   };
-  if (given.skipInstall) return { value: { logLevel: undefined, additions: [], mirrors: {} }, warnings };
+  if (given.skipInstall) return { value: { ...none, logLevel: undefined }, warnings };
   const logLevel = LOG_LEVEL.test(given.logLevel ?? "") ? given.logLevel : undefined;
   if (logLevel !== given.logLevel) warn("logLevel", "left out: containerd has no such level");
-  if (given.configOverride !== undefined) return { value: { logLevel, additions: [], mirrors: {} }, warnings };
+  if (given.configOverride !== undefined) return { value: { ...none, logLevel }, warnings };
 
   const aboutAddition: Warn = (name, what) => warn(`configAdditions[${name}]`, what);
   const placed = Object.entries(given.configAdditions ?? {})
     .sort(([a], [b]) => (a < b ? -1 : 1))
     .flatMap(([name, value]) => reviewAddition(name, value, given, aboutAddition) ?? []);
   const unshadowed = sift(placed, aboutAddition, (addition) => conflict(addition, placed, given));
-  const { additions, mirrors } = reviewRegistries(unshadowed, given, aboutAddition);
+  const { additions, mirrors, inlineMirrors } = reviewRegistries(unshadowed, given, aboutAddition);
 
   const ownPath = additions.findLast(({ path }) => dottedKey(path) === "registry.config_path")?.value;
-  const unread = typeof ownPath === "string" && !ownPath.split(/\/?(?::|$)/).includes(REGISTRY_DIRECTORY);
+  const unread =
+    !inlineMirrors && typeof ownPath === "string" && !ownPath.split(/\/?(?::|$)/).includes(REGISTRY_DIRECTORY);
   for (const [registry, endpoints] of Object.entries(mirrors)) {
     const name = `registryMirrors[${registry}]`;
     if (unread) warn(name, `not used: the config_path in configAdditions does not list ${REGISTRY_DIRECTORY}`);
-    else if (endpoints.some(hasApiPath)) warn(name, "given override_path, or containerd would add a second /v2");
+    else if (!inlineMirrors && endpoints.some(hasApiPath))
+      warn(name, "given override_path, or containerd would add a second /v2");
     if (!endpoints.every((url) => URL.canParse(url.startsWith("http") ? url : `https://${url}`))) {
       warn(name, "ignored by containerd: one of its endpoints is no URL");
     }
   }
-  return { value: { logLevel, additions, mirrors }, warnings };
+  return { value: { version, inlineMirrors, logLevel, additions, mirrors }, warnings };
 }
 
-function reviewAddition(
-  name: string,
-  given: string | number,
-  config: ContainerdConfig,
-  warn: Warn,
-): Addition | undefined {
+function readsVersion4({ version = "" }: ContainerdConfig): boolean {
+  return containerdMajor({ version }) === 2 && !/^v?2(\.[0-2])?([^.\d]|$)|^v?2\.[0-2]\./.test(version);
+}
+
+function fileVersion(config: ContainerdConfig, release: Capabilities): 2 | 3 | 4 {
+  if (release.containerdConfigAlways2) return 2;
+  if (release.containerdConfigFrom3 && (!config.version || readsVersion4(config))) return config.version ? 4 : 3;
+  return containerdMajor(config) === 2 ? 3 : 2;
+}
+
+function reviewAddition(name: string, given: string | number, config: Target, warn: Warn): Addition | undefined {
   const major = containerdMajor(config);
   const written = additionPath(name) ?? [name];
   const named = withPluginName(written);
@@ -88,7 +104,9 @@ function reviewAddition(
   const isAmbiguous = major === 2 && key?.[0] === "stats_collect_period" && named[1] !== CRI;
   if (isAmbiguous) return { name, path: named, value: plain };
 
-  const path = key && type && config.version ? criPath(key, major) : named;
+  // containerd 2 reads a file of version 2 under the names of both layouts.
+  const readsBoth = major === 2 && config.fileVersion === 2;
+  const path = key && type && config.version && !readsBoth ? criPath(key, major) : named;
   const value = type && type !== "table" ? convert(given, type) : plain;
   const why = pathFault(named, config) ?? (value === undefined && `it must be ${TYPE_NAMES[type as KeyType]}`);
   if (why || value === undefined) return void warn(name, `left out: ${why}`);
@@ -142,14 +160,14 @@ function convert(value: string | number, type: KeyType): Addition["value"] | und
   }
 }
 
-function conflict({ name, path, value }: Addition, all: readonly Addition[], config: ContainerdConfig): string | false {
+function conflict({ name, path, value }: Addition, all: readonly Addition[], config: Target): string | false {
   const isInPlace = (key: string): boolean => samePath(additionPath(key) ?? [], path);
   if (!isInPlace(name) && all.some((other) => isInPlace(other.name) && samePath(other.path, path))) {
     return "another addition sets that key";
   }
   if (samePath(path, ["version"]) && config.version) {
-    const newest = /^v?(2\.[0-2])(\D|$)/.test(config.version) ? 3 : 4;
-    const fits = containerdMajor(config) === 1 ? value === 2 : Number(value) >= 3 && Number(value) <= newest;
+    const newest = readsVersion4(config) ? 4 : 3;
+    const fits = config.fileVersion === 2 ? value === 2 : Number(value) >= 3 && Number(value) <= newest;
     return !fits && "the file is written in another version's layout";
   }
   const defines = (other: Addition): boolean =>
@@ -159,10 +177,15 @@ function conflict({ name, path, value }: Addition, all: readonly Addition[], con
 }
 
 /** Beside a config_path, which containerd 2 may set by itself, inline mirrors or TLS stop the CRI plugin. */
-function reviewRegistries(all: Addition[], config: ContainerdConfig, warn: Warn): Omit<ContainerdSettings, "logLevel"> {
+function reviewRegistries(
+  all: Addition[],
+  config: Target,
+  warn: Warn,
+): Omit<ContainerdSettings, "logLevel" | "version"> {
   const mirrors = new Map(Object.entries(config.registryMirrors ?? {}));
   const ownPath = all.findLast(({ path }) => dottedKey(path) === "registry.config_path")?.value;
-  const usesFiles = ownPath === undefined ? mirrors.size > 0 || containerdMajor(config) === 2 : ownPath !== "";
+  const byDefault = !config.inlineMirrors && (mirrors.size > 0 || containerdMajor(config) === 2);
+  const usesFiles = ownPath === undefined ? byDefault : ownPath !== "";
   const additions = all.filter(({ name, path, value }) => {
     const [table, kind, registry = "", setting] = criKey(path) ?? [];
     if (!usesFiles || table !== "registry" || !(kind === "mirrors" || setting === "tls")) return true;
@@ -172,7 +195,7 @@ function reviewRegistries(all: Addition[], config: ContainerdConfig, warn: Warn)
     } else warn(name, "left out: containerd takes no such setting beside a config_path; put it in a hosts.toml");
     return false;
   });
-  return { additions, mirrors: Object.fromEntries(mirrors) };
+  return { additions, mirrors: Object.fromEntries(mirrors), inlineMirrors: config.inlineMirrors && !usesFiles };
 }
 
 function sift(additions: Addition[], warn: Warn, fault: (addition: Addition) => string | false): Addition[] {

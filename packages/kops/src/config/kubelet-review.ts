@@ -27,7 +27,7 @@ const CIPHER_SUITE = new RegExp(
 /** The settings with which this version of kubelet starts, and can register its node. */
 export function reviewKubelet(
   config: Pick<NodeupConfig, "KubeletConfig" | "KubernetesVersion">,
-): Reviewed<KubeletConfig> {
+): Reviewed<KubeletConfig> & { readonly neededGates: readonly string[] } {
   const minor = kubernetesMinor(config.KubernetesVersion);
   const review = new Review("KubeletConfig", KUBELET_SETTINGS, config.KubeletConfig, minor);
   reviewSysctls(review);
@@ -37,7 +37,7 @@ export function reviewKubelet(
   reviewReservations(review);
   reviewEviction(review);
   reviewTaints(review);
-  return { value: review.value, warnings: review.warnings };
+  return { value: review.value, warnings: review.warnings, neededGates: review.neededGates };
 }
 
 function reviewSysctls(review: KubeletReview): void {

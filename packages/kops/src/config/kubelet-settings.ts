@@ -20,7 +20,7 @@ export const KUBELET_SETTINGS = {
     type: "duration",
     key: "cpuCFSQuotaPeriod",
     range: [1, 1000],
-    gate: { name: "CustomCPUCFSQuotaPeriod", onFrom: Infinity, except: 100 },
+    gate: { name: "CustomCPUCFSQuotaPeriod", onFrom: Infinity, except: 100, onlyUnlocks: true },
   },
   cpuManagerPolicy: { type: "text", key: "cpuManagerPolicy", oneOf: ["none", "static"] },
   crashLoopBackOffMaxContainerRestartPeriod: {

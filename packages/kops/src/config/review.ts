@@ -19,6 +19,8 @@ export function kubernetesMinor(version: string): number {
 /** One component's settings on their way through its rules. */
 export class Review<Table extends SettingTable> implements Reviewed<Settings<Table>> {
   readonly warnings: ConfigProblem[] = [];
+  /** The gates that must be turned on for a setting, which the operator left unsaid. */
+  readonly neededGates: string[] = [];
   readonly minor: number;
   readonly #section: string;
   readonly #table: Table;
@@ -75,7 +77,7 @@ export class Review<Table extends SettingTable> implements Reviewed<Settings<Tab
       const value = this.#values[field];
       if (!isSet(setting, value)) continue;
       const spelling = setting.oneOf?.find((word) => word.toLowerCase() === (value as string).toLowerCase());
-      const why = this.#fault(setting, spelling ?? value);
+      const why = this.#fault(field, setting, spelling ?? value);
       if (why) this.leaveOut(field, why);
       else if (spelling && spelling !== value) this.mend(field, spelling as never, `spelled ${spelling}`);
     }
@@ -86,7 +88,11 @@ export class Review<Table extends SettingTable> implements Reviewed<Settings<Tab
     return given === undefined ? this.minor >= onFrom : isOn(given);
   }
 
-  #fault({ type, since = 0, removedIn, oneOf, range, gate }: Setting, value: unknown): string | undefined {
+  #fault(
+    field: string,
+    { type, since = 0, removedIn, oneOf, range, gate }: Setting,
+    value: unknown,
+  ): string | undefined {
     if (removedIn === 0) return "no supported version of Kubernetes has its flag";
     if (removedIn && this.minor >= removedIn) return `Kubernetes 1.${removedIn} removed its flag`;
     if (this.minor < since) return `it needs Kubernetes 1.${since}`;
@@ -99,7 +105,13 @@ export class Review<Table extends SettingTable> implements Reviewed<Settings<Tab
       if (amount > most) return `it must be at most ${most}${unit}`;
     }
     const needsGate = gate && amount !== gate.except && !this.isGateOn(gate.name, gate.onFrom);
-    return needsGate ? `it needs the feature gate ${gate.name}` : undefined;
+    if (!needsGate) return undefined;
+    if (!gate.onlyUnlocks || !this.isGateOn(gate.name, 0) || gateFault(gate.name, true, this.minor)) {
+      return `it needs the feature gate ${gate.name}`;
+    }
+    this.neededGates.push(gate.name);
+    this.warn([field], `given the feature gate ${gate.name}, without which it is refused`);
+    return undefined;
   }
 }
 

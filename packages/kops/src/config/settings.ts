@@ -37,7 +37,7 @@ export interface Setting {
   /** The dotted path in the component's config file. */
   readonly key?: string;
   /** The value that stands for "not set". Default: empty text. Null when every value counts. */
-  readonly unset?: false | 0 | null;
+  readonly unset?: false | 0 | string | null;
   /** The first minor version of Kubernetes that has it. */
   readonly since?: number;
   /** The first that lacks its flag. 0 when all from 1.25 do. */
@@ -46,7 +46,13 @@ export interface Setting {
   /** The least and the most, in ms for a duration. Default for an integer: 32 bits. */
   readonly range?: readonly [number, number];
   /** The feature gate that any value but `except` needs, and the minor version from which it is on by default. */
-  readonly gate?: { readonly name: string; readonly onFrom: number; readonly except?: number };
+  readonly gate?: {
+    readonly name: string;
+    readonly onFrom: number;
+    readonly except?: number;
+    /** The gate does nothing but allow this setting, so it is safe to turn on. */
+    readonly onlyUnlocks?: true;
+  };
 }
 
 export const NOT_NEGATIVE = [0, 2 ** 31 - 1] as const;

@@ -1,6 +1,16 @@
 import { rm } from "node:fs/promises";
 import { DaemonError, type Runtime } from "@nodeboot/daemon";
-import { type NodeupConfig, parseNodeupConfig, parseUserData, USER_DATA_LIMIT } from "@nodeboot/kops";
+import {
+  type Capabilities,
+  capabilitiesOf,
+  configHash,
+  type NodeupConfig,
+  parseNodeupConfig,
+  parseUserData,
+  USER_DATA_LIMIT,
+  type UserData,
+  versionInUserData,
+} from "@nodeboot/kops";
 import type { CertificateHolder } from "../apply/handlers/handler.ts";
 import { jobsFor } from "../apply/jobs.ts";
 import { runJobs, unobserved } from "../executor/executor.ts";
@@ -10,6 +20,7 @@ import type { Settings } from "../options.ts";
 import { buildPlan } from "../plan/assemble.ts";
 import { isPackageSource } from "../plan/order.ts";
 import type { Task } from "../plan/task.ts";
+import { requireRelease } from "../run/release.ts";
 import { accepting, readConfigFile, readFileWithin } from "../sources/config-files.ts";
 import { specOf } from "../sources/source.ts";
 import { withLock } from "../state/lock.ts";
@@ -44,11 +55,18 @@ export async function bake(
       },
     );
   }
-  const config = accepting(log)(parseNodeupConfig(await readConfigFile(configPath)), "nodeupconfig.yaml");
-  const userData = options["user-data"];
+  const text = await readConfigFile(configPath);
+  const config = accepting(log)(parseNodeupConfig(text), "nodeupconfig.yaml");
+  const userDataPath = options["user-data"];
+  const userData = userDataPath ? await parseUserData(await readFileWithin(userDataPath, USER_DATA_LIMIT)) : undefined;
+  const signals = {
+    flag: options["kops-release"],
+    userData: userData && versionInUserData(userData, configHash(text)),
+  };
+  const release = capabilitiesOf(requireRelease(config, signals, log).name);
   const tasks = [
-    ...(await bakedTasks(config, options.arch, services)),
-    ...(userData ? [await kopsNodeup(userData, options.arch)] : []),
+    ...(await bakedTasks(config, release, options.arch, services)),
+    ...(userData ? [kopsNodeup(userData, options.arch)] : []),
   ];
   if (dryrun) return print(tasks.map(({ id }) => `would bake ${id}`).join("\n"));
 
@@ -65,9 +83,15 @@ export async function bake(
   log.info(`baked ${tasks.map(({ id }) => id).join(", ")}${services.exec ? "" : "; skipped under --root: packages"}`);
 }
 
-async function bakedTasks(config: NodeupConfig, arch: Arch, { root }: Services): Promise<Task[]> {
+async function bakedTasks(
+  config: NodeupConfig,
+  release: Capabilities,
+  arch: Arch,
+  { root }: Services,
+): Promise<Task[]> {
   const { tasks } = buildPlan({
     ...specOf(config),
+    release,
     // The instance does not exist yet. Nothing that depends on it is baked.
     facts: {
       arch,
@@ -90,11 +114,10 @@ async function bakedTasks(config: NodeupConfig, arch: Arch, { root }: Services):
 }
 
 /** User data downloads kOps's nodeup even where ours will run, unless it finds the right one in place. */
-async function kopsNodeup(userDataPath: string, arch: Arch): Promise<Task> {
-  const { sha256, urls = [] } =
-    (await parseUserData(await readFileWithin(userDataPath, USER_DATA_LIMIT))).nodeup[arch] ?? {};
+function kopsNodeup(userData: UserData, arch: Arch): Task {
+  const { sha256, urls = [] } = userData.nodeup[arch] ?? {};
   if (!sha256) {
-    throw new DaemonError("USER_DATA_INVALID", `${userDataPath} names no nodeup for ${arch}`, {
+    throw new DaemonError("USER_DATA_INVALID", `the user data names no nodeup for ${arch}`, {
       retryable: false,
       hint: "give the launch template's user data, decoded from base64",
     });

@@ -17,7 +17,10 @@ import type { Services } from "../system/services.ts";
 export async function dryRun(options: Settings, services: Services, { print, signal }: Runtime): Promise<void> {
   const executor = unobserved(services, options["task-timeout"]);
   const source = chooseSource(await readBootConfig(options.conf, accepting(services.log)), new KeyPool(), services);
-  const { target } = await prepare({ services, executor, source, arch: options.arch, signal }, false);
+  const { target } = await prepare(
+    { services, executor, source, arch: options.arch, release: options["kops-release"], signal },
+    false,
+  );
   if (!target) {
     const adopted = "The node is Ready, so the controller serves it no config. It would be left as it is.";
     return print(options.output === "json" ? asJson([], [], [adopted]) : adopted);

@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
-import { describeProblem, formatDuration, type Runtime } from "@nodeboot/daemon";
+import { describeProblem, formatDuration, type Runtime, SILENT_LOG } from "@nodeboot/daemon";
 import type { Options } from "../options.ts";
 import { certificateExpiries } from "../state/expiries.ts";
+import { loadNodeState } from "../state/node-state.ts";
 import {
   readDrift,
   readRunStatus,
@@ -33,6 +34,8 @@ export async function showStatus(
     expires: new Date(at).toISOString(),
     daysLeft: Math.floor((at - clock.now()) / DAY_MS),
   }));
+  const { name, source } = (await loadNodeState(root, SILENT_LOG))?.release ?? {};
+  const release = name && { name, source };
   const drifted = await readDrift(root);
   const renewing = await renewalIsUnfinished(root);
   const healthy = SETTLED.includes(phase) && !renewing && certificates.every(({ daysLeft }) => daysLeft >= 0);
@@ -47,6 +50,7 @@ export async function showStatus(
           healthy,
           phase,
           summary,
+          release,
           problem,
           started,
           elapsedMs,
@@ -70,6 +74,7 @@ export async function showStatus(
     print(
       `last run      began ${formatDuration(clock.now() - run.startedAt)} ago, and has taken ${formatDuration(run.elapsedMs)}`,
     );
+  if (release) print(`kOps          ${release.name}, according to the ${release.source}`);
   for (const { name, expires, daysLeft } of certificates) {
     print(`certificate   ${name}: ${daysLeft < 0 ? "EXPIRED" : `${daysLeft} days left`} (${expires.slice(0, 10)})`);
   }

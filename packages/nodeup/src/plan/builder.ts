@@ -1,4 +1,4 @@
-import type { NodeupConfig } from "@nodeboot/kops";
+import type { Capabilities, NodeupConfig } from "@nodeboot/kops";
 import type { HostFacts } from "../facts/index.ts";
 import type { CertificateRequest } from "../pki/certificates.ts";
 import type { Task, TaskId } from "./task.ts";
@@ -17,6 +17,8 @@ export interface NodeSpec {
 }
 
 export interface PlanInput extends NodeSpec {
+  /** What the release of kOps that wrote the config does. */
+  readonly release: Capabilities;
   readonly facts: HostFacts;
 }
 

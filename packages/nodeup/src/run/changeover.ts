@@ -1,6 +1,6 @@
 import { rm } from "node:fs/promises";
 import { classify, SILENT_LOG } from "@nodeboot/daemon";
-import { parseNodeupConfig } from "@nodeboot/kops";
+import { capabilitiesOf, parseNodeupConfig } from "@nodeboot/kops";
 import pLimit from "p-limit";
 import { usesApt } from "../facts/distribution.ts";
 import { buildPlan, type Plan } from "../plan/assemble.ts";
@@ -82,7 +82,10 @@ async function inheritedEntries(plan: Plan, { root, log }: Machine): Promise<Led
   try {
     const parsed = parseNodeupConfig(saved.config.text);
     const { config, secrets } = specOf(accepting(SILENT_LOG)(parsed, "the saved config"), saved.config.secrets);
-    return entriesOf(buildPlan({ ...plan.input, config, secrets }).tasks, true);
+    return entriesOf(
+      buildPlan({ ...plan.input, config, secrets, release: capabilitiesOf(saved.release?.name ?? "1.36") }).tasks,
+      true,
+    );
   } catch (error) {
     log.warn(classify(error).within("files that only the previous config held are left, as it cannot be target"));
     return entriesOf(plan.tasks, true);

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { classify, type Log, type Notifier, sleep } from "@nodeboot/daemon";
-import type { BootConfig } from "@nodeboot/kops";
+import type { BootConfig, Release } from "@nodeboot/kops";
 import { unobserved } from "../executor/executor.ts";
 import { pollDelay, refusalDelay } from "../executor/retry-policy.ts";
 import type { Arch } from "../facts/index.ts";
@@ -29,6 +29,7 @@ const ERRAND_TIMEOUT_MS = 30_000;
 export interface RunSettings {
   readonly conf: string;
   readonly arch: Arch;
+  readonly "kops-release": Release | undefined;
   readonly retries: number;
   readonly "task-timeout": number;
   readonly "hand-over": boolean;
@@ -67,7 +68,14 @@ export function localOperations(
     locked(quiet, signal, async () => {
       const on = { ...services, log: quiet };
       const source = sourceFor(await readBootConfig(options.conf, accepting(quiet)), on);
-      return work({ services: on, source, executor: unobserved(on, errandMs), arch: options.arch, signal });
+      return work({
+        services: on,
+        source,
+        executor: unobserved(on, errandMs),
+        arch: options.arch,
+        release: options["kops-release"],
+        signal,
+      });
     });
 
   const convergeOnce = async (signal: AbortSignal): Promise<Converged> => {
@@ -80,7 +88,15 @@ export function localOperations(
       return await locked(log, signal, async () => {
         await follow().begin();
         const executor = { clock, random, log, observer: follow(), timeoutMs };
-        const node = await converge({ services, source, executor, arch: options.arch, signal, mayHandOver });
+        const node = await converge({
+          services,
+          source,
+          executor,
+          arch: options.arch,
+          release: options["kops-release"],
+          signal,
+          mayHandOver,
+        });
         await Promise.all([follow().end(node.phase, node.summary), clearDrift(root), markRenewal(root, false)]);
         log.info(node.summary);
         return node;

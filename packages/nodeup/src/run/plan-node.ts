@@ -1,16 +1,20 @@
+import { capabilitiesOf } from "@nodeboot/kops";
 import { gatherFacts } from "../facts/index.ts";
 import { describeInstanceType, type InstanceTypeInfo } from "../facts/instance-type.ts";
 import { buildPlan, type Plan } from "../plan/assemble.ts";
 import type { NodeSpec } from "../plan/builder.ts";
+import type { NodeState } from "../state/node-state.ts";
 import type { Run } from "./prepare.ts";
+import { releaseOf, type SavedRelease } from "./release.ts";
 
 /** From a spec to this machine's plan. It only reads. */
 export async function planNode(
   spec: NodeSpec,
-  savedType: InstanceTypeInfo | undefined,
-  { services, arch }: Pick<Run, "services" | "arch">,
+  saved: Pick<NodeState, "config" | "instanceType" | "release">,
+  run: Pick<Run, "services" | "arch" | "release">,
   signal: AbortSignal,
-): Promise<Plan> {
+): Promise<{ plan: Plan; release: SavedRelease }> {
+  const [{ services, arch }, savedType] = [run, saved.instanceType];
   const { imds, root, aws } = services;
   const identity = await services.identity(signal);
   // A stopped instance can be given another type.
@@ -19,5 +23,6 @@ export async function planNode(
       ? savedType
       : describeInstanceType(aws.ec2, identity.instanceType, signal);
   const inputs = { config: spec.config, identity, imds, root, arch, describeInstanceType: describe };
-  return buildPlan({ ...spec, facts: await gatherFacts(inputs, signal) });
+  const [release, facts] = await Promise.all([releaseOf(spec.config, saved, run, signal), gatherFacts(inputs, signal)]);
+  return { plan: buildPlan({ ...spec, release: capabilitiesOf(release.name), facts }), release };
 }

@@ -1,5 +1,5 @@
 import type { InstanceIdentity } from "@nodeboot/aws";
-import type { BootConfig } from "@nodeboot/kops";
+import type { BootConfig, Release } from "@nodeboot/kops";
 import { type Attempt, type ExecutorSettings, runJob } from "../executor/executor.ts";
 import type { Arch } from "../facts/index.ts";
 import type { Plan } from "../plan/assemble.ts";
@@ -17,6 +17,8 @@ export interface Run {
   readonly services: Services;
   readonly executor: ExecutorSettings;
   readonly arch: Arch;
+  /** `--kops-release`. */
+  readonly release?: Release | undefined;
   readonly source: Source;
   readonly signal: AbortSignal;
   /** kOps's own nodeup will take over if this run is refused. */
@@ -64,13 +66,13 @@ export async function prepare(run: Run, mayDiscard: boolean): Promise<Session> {
   const current = isCurrent(saved, source.key) ? saved : undefined;
 
   const planFor = async (from: NodeState): Promise<Target> => {
-    const plan = await step("Plan", async (attempt) => {
+    const { plan, release } = await step("Plan", async (attempt) => {
       const itsBoot = from.boot ? (JSON.parse(from.boot) as BootConfig) : boot;
       const spec = source.read(from.config, itsBoot, accepting(log, mayHandOver));
       if (mayHandOver) await refuseIfSwitchedOff(root, spec.config);
-      return planNode(spec, from.instanceType, run, attempt.signal);
+      return planNode(spec, from, run, attempt.signal);
     });
-    const state = { ...from, instanceType: plan.input.facts.instanceType };
+    const state = { ...from, release, instanceType: plan.input.facts.instanceType };
     return { plan, state, certificates: new CertificateStore({ root, source, requests: plan.certificates }, state) };
   };
 

@@ -1,6 +1,6 @@
 import { rm } from "node:fs/promises";
 import { DaemonError, type Log, parseJson, writeFileAtomic } from "@nodeboot/daemon";
-import { configHash } from "@nodeboot/kops";
+import { configHash, RELEASES, type ToldRelease } from "@nodeboot/kops";
 import * as z from "zod/mini";
 import type { InstanceTypeInfo } from "../facts/instance-type.ts";
 import type { Credentials } from "../pki/certificates.ts";
@@ -25,6 +25,8 @@ export interface NodeState {
   readonly instanceType?: InstanceTypeInfo | undefined;
   /** The boot config that goes with `config`, as JSON. */
   readonly boot?: string | undefined;
+  /** The release of kOps, and the version that user data named: empty for none, and absent if it was not read. */
+  readonly release?: (Omit<ToldRelease, "doubt"> & { readonly userData?: string | undefined }) | undefined;
   /** Set while the instance is in a warm pool. `stale` once the controller has been seen to serve another config. */
   readonly warm?: "waiting" | "stale" | undefined;
   /** kOps's nodeup set this machine up, and only its certificates are ours. */
@@ -37,6 +39,13 @@ const Stored = z.object({
   config: z.object({ text: z.string(), secrets: z.record(z.string(), z.string()) }),
   credentials: z.record(z.string(), z.object({ certificate: z.string(), key: z.string() })),
   boot: z.optional(z.string()),
+  release: z.optional(
+    z.object({
+      name: z.enum(RELEASES),
+      source: z.enum(["flag", "user data", "config"]),
+      userData: z.optional(z.string()),
+    }),
+  ),
   warm: z.optional(z.enum(["waiting", "stale"])),
   adopted: z.optional(z.literal(true)),
   instanceType: z.optional(

@@ -35,7 +35,7 @@ export async function runDoctor(settings: Settings, services: Services, { signal
   return checkup.firstBroken ? 1 : 0;
 }
 
-async function examine({ conf, arch }: Settings, exam: Examination): Promise<void> {
+async function examine({ conf, arch, "kops-release": release }: Settings, exam: Examination): Promise<void> {
   const { checkup, services, signal } = exam;
   checkup.expect("config", "IMDS", "credentials", "clock");
   const { source, stored } = (await checkup.check("config", () => checkConfig(conf, exam))) ?? {};
@@ -51,13 +51,10 @@ async function examine({ conf, arch }: Settings, exam: Examination): Promise<voi
     const saved = isCurrent(own, source.key) ? own : undefined;
     const logsIn = (): Promise<boolean> => holdsValidCredentials(services.root, identity, caBundle, trueTime(services));
     const joined = (await checkup.check("kubelet", logsIn)) ?? false;
-    const plan = (documents: Documents): Promise<Plan> =>
-      planNode(
-        source.read(documents, source.boot, accepting(SILENT_LOG)),
-        saved?.instanceType,
-        { services, arch },
-        signal,
-      );
+    const plan = async (config: Documents): Promise<Plan> => {
+      const spec = source.read(config, source.boot, accepting(SILENT_LOG));
+      return (await planNode(spec, { ...saved, config }, { services, arch, release }, signal)).plan;
+    };
     return { identity, role, joined, saved: saved?.config, outdated: saved !== own && !own?.adopted, plan };
   };
   const evidence = examineInstance();

@@ -5,8 +5,10 @@ import { certificateRequest, podKubeconfig } from "../credentials.ts";
 import { fileId, PACKAGES_TASK } from "../make-task.ts";
 import type { Task } from "../task.ts";
 
-export function calico({ config: { Networking }, facts }: PlanInput): Contribution {
-  const mayEncrypt = Networking.calico && Networking.calico.wireguardEnabled !== false && !isIpv6Only(Networking);
+export function calico({ config: { Networking }, facts, release }: PlanInput): Contribution {
+  const mayEncrypt =
+    Networking.calico &&
+    (release.conntrackPackages || (Networking.calico.wireguardEnabled !== false && !isIpv6Only(Networking)));
   return mayEncrypt && facts.distribution.id === "ubuntu" ? { packages: ["wireguard"] } : {};
 }
 

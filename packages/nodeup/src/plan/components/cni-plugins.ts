@@ -4,7 +4,7 @@ import { directory } from "../make-task.ts";
 
 export function cniPlugins(input: PlanInput): Contribution {
   const tasks = input.config.UsesKubenet ? [] : [directory("/etc/cni/net.d")];
-  if (input.config.InstallCNIAssets) {
+  if (input.config.InstallCNIAssets || input.release.cniPluginsForEveryNetwork) {
     const members = "(^|/)(?!LICENSE|README)[^/]+$";
     tasks.push(executables(input, "cni-plugins", { members, directory: "/opt/cni/bin", required: [] }));
   }

@@ -8,6 +8,7 @@ import {
   REGISTRY_DIRECTORY,
 } from "@nodeboot/kops";
 import { stringify } from "smol-toml";
+import type { PlanInput } from "../builder.ts";
 import { file, linesFile } from "../make-task.ts";
 import type { Task } from "../task.ts";
 import { CNI_TEMPLATE } from "./kubenet.ts";
@@ -19,17 +20,19 @@ const ROOT_ONLY = 0o600;
 type Table = Record<string, unknown>;
 type Entry = readonly [path: readonly string[], value: Addition["value"] | undefined];
 
-export function configFile(config: NodeupConfig, { additions, mirrors }: ContainerdSettings): Task {
-  const { configOverride } = config.containerdConfig;
+export function configFile(input: PlanInput, settings: ContainerdSettings): Task {
+  const { additions, mirrors, inlineMirrors } = settings;
+  const { configOverride } = input.config.containerdConfig;
   if (configOverride !== undefined) return file(CONFIG_FILE, configOverride, { mode: ROOT_ONLY, secret: true });
-  const entries = [
-    ...ownEntries(config, Object.keys(mirrors).length > 0),
-    ...additions.map(({ path, value }): Entry => [path, value]),
-  ];
-  return linesFile(CONFIG_FILE, [renderToml(entries)], { mode: ROOT_ONLY, secret: additions.length > 0 });
+  const entries = [...ownEntries(input, settings), ...additions.map(({ path, value }): Entry => [path, value])];
+  return linesFile(CONFIG_FILE, [renderToml(entries)], {
+    mode: ROOT_ONLY,
+    secret: additions.length > 0 || (inlineMirrors && Object.keys(mirrors).length > 0),
+  });
 }
 
-export function mirrorFiles({ mirrors }: ContainerdSettings): Task[] {
+export function mirrorFiles({ mirrors, inlineMirrors }: ContainerdSettings): Task[] {
+  if (inlineMirrors) return [];
   const host = (endpoint: string): Table => ({
     capabilities: ["pull", "resolve"],
     ...(hasApiPath(endpoint) && { override_path: true }),
@@ -67,18 +70,22 @@ export function containerdNotes({ containerdConfig: settings, UsesKubenet }: Nod
     : [];
 }
 
-function ownEntries({ containerdConfig: settings, UsesKubenet }: NodeupConfig, hasMirrors: boolean): Entry[] {
-  const major = containerdMajor(settings);
+function ownEntries({ config, release }: PlanInput, { version, mirrors, inlineMirrors }: ContainerdSettings): Entry[] {
+  const { containerdConfig: settings, KubeletConfig, UsesKubenet } = config;
+  const major = version === 2 ? 1 : 2;
+  const pause = (release.pauseImageFromKubelet && KubeletConfig.podInfraContainerImage) || settings.sandboxImage;
+  const inline = Object.entries(inlineMirrors ? mirrors : {});
   const cri = (key: string): readonly string[] => criPath(key.split("."), major);
   const nriPlugin = ["plugins", "io.containerd.nri.v1.nri"];
   const nri = settings.nri?.enabled === false ? undefined : settings.nri;
   return [
-    [["version"], major === 2 ? 3 : 2],
-    [cri("sandbox_image"), settings.sandboxImage || undefined],
-    [cri("registry.config_path"), hasMirrors ? REGISTRY_DIRECTORY : undefined],
+    [["version"], version],
+    [cri("sandbox_image"), pause || undefined],
+    [cri("registry.config_path"), !inlineMirrors && Object.keys(mirrors).length > 0 ? REGISTRY_DIRECTORY : undefined],
+    ...inline.map(([registry, endpoints]): Entry => [[...cri("registry.mirrors"), registry, "endpoint"], endpoints]),
     [cri("enable_selinux"), settings.selinuxEnabled || undefined],
     [cri("cni.conf_template"), UsesKubenet ? CNI_TEMPLATE : undefined],
-    [cri("containerd.default_runtime_name"), "runc"],
+    [cri("containerd.default_runtime_name"), release.namesDefaultRuntime ? "runc" : undefined],
     [cri("containerd.runtimes.runc.runtime_type"), "io.containerd.runc.v2"],
     [cri("containerd.runtimes.runc.options.SystemdCgroup"), true],
     [[...nriPlugin, "disable"], nri && false],

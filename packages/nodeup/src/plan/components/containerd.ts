@@ -23,7 +23,7 @@ const FLAGS = {
 } as const satisfies SettingTable;
 
 const SERVICE: UnitFile = {
-  Unit: { Description: "containerd, the container runtime of this node", After: "network.target dbus.service" },
+  Unit: { Description: "containerd, the container runtime of this node" },
   Service: {
     Type: "notify",
     EnvironmentFile: [ENVIRONMENT_FILE, "/etc/environment"],
@@ -49,7 +49,7 @@ export function runtimeEndpoint({ config }: PlanInput): string {
 export function containerd(input: PlanInput): Contribution {
   const { config } = input;
   const { containerdConfig: settings, packages = [] } = config;
-  const { value: reviewed, warnings } = reviewContainerd(settings);
+  const { value: reviewed, warnings } = reviewContainerd(settings, input.release);
   const notes = [...containerdNotes(config), ...warnings.map(formatProblem)];
   if (settings.skipInstall) {
     // The image's own containerd is left alone, unless a drop-in or a volume calls for a restart.
@@ -63,8 +63,8 @@ export function containerd(input: PlanInput): Contribution {
       directory: "/usr/bin",
       required: ["containerd", "containerd-shim-runc-v2"],
     }),
-    configFile(config, reviewed),
-    ...cniTemplate(config),
+    configFile(input, reviewed),
+    ...cniTemplate(input),
     linesFile(ENVIRONMENT_FILE, renderEnvironment({ CONTAINERD_OPTS: joinWords(flags) })),
     unitFile(CONTAINERD_UNIT, definition(input)),
   ];
@@ -73,7 +73,7 @@ export function containerd(input: PlanInput): Contribution {
   // containerd probes for optional tools and SELinux policy only as it starts, and a package may bring them.
   const needsPackages = packages.length > 0 || settings.selinuxEnabled;
   const after = [
-    ...ids([...usedLater, ...sliceFile(config.KubeletConfig.runtimeCgroups)]),
+    ...ids([...usedLater, ...sliceFile(input, "runtimeCgroups")]),
     ...(needsPackages ? [PACKAGES_TASK] : []),
   ];
   const units = [unit(CONTAINERD_UNIT, { inputs, after }), ...masquerade(config)];
@@ -81,14 +81,19 @@ export function containerd(input: PlanInput): Contribution {
   return { tasks: [...inputs, ...usedLater, crictl, ...units], beforeKubelet: ids(units), notes };
 }
 
-function definition({ config, facts }: PlanInput): UnitFile {
+function definition(input: PlanInput): UnitFile {
+  const { config, facts, release } = input;
   const relabels = config.containerdConfig.selinuxEnabled && !usesApt(facts.distribution);
   const binaries = relabels ? ["/usr/sbin/runc", "/usr/bin/containerd*"] : [];
   const ExecStartPre = [
     ...binaries.map((pattern) => ({ command: ["/bin/sh", "-c", `restorecon -v ${pattern}`] })),
     { command: ["-/sbin/modprobe", "overlay"] },
   ];
-  return inSlice({ ...SERVICE, Service: { ExecStartPre, ...SERVICE.Service } }, config.KubeletConfig.runtimeCgroups);
+  const Unit = {
+    ...SERVICE.Unit,
+    After: `network.target ${release.containerdAfterDbus ? "dbus.service" : "local-fs.target"}`,
+  };
+  return inSlice({ ...SERVICE, Unit, Service: { ExecStartPre, ...SERVICE.Service } }, input, "runtimeCgroups");
 }
 
 /** From its own asset, or else from a bundle that holds it beside containerd. */

@@ -1,3 +1,4 @@
+import { kubernetesMinor } from "@nodeboot/kops";
 import { executable } from "../assets.ts";
 import type { PlanInput } from "../builder.ts";
 import { linesFile } from "../make-task.ts";
@@ -21,15 +22,18 @@ export interface CredentialProvider {
 }
 
 /** The plugin through which kubelet logs in to ECR with the instance's role. */
-export function ecrCredentialProvider(input: PlanInput): CredentialProvider {
+export function ecrCredentialProvider(input: PlanInput): CredentialProvider | undefined {
+  // An older kubelet has this built in.
+  if (kubernetesMinor(input.config.KubernetesVersion) < 27) return undefined;
+  const knowsRegion = input.release.ecrProviderKnowsRegion;
   const { useECRCredentialsForMirrors, registryMirrors = {} } = input.config.containerdConfig;
   const mirrored = useECRCredentialsForMirrors ? Object.keys(registryMirrors).sort() : [];
   const provider = {
     name: NAME,
     apiVersion: "credentialprovider.kubelet.k8s.io/v1",
     args: ["get-credentials"],
-    env: [{ name: "AWS_REGION", value: input.facts.identity.region }],
-    matchImages: [...REGISTRIES, ...mirrored],
+    env: knowsRegion ? [{ name: "AWS_REGION", value: input.facts.identity.region }] : undefined,
+    matchImages: [...REGISTRIES, ...(knowsRegion ? [] : ["*.dkr.ecr.us-isob-east-1.sc2s.sgov.gov"]), ...mirrored],
     defaultCacheDuration: "12h",
   };
   const document = { apiVersion: "kubelet.config.k8s.io/v1", kind: "CredentialProviderConfig", providers: [provider] };

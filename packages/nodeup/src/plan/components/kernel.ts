@@ -49,7 +49,7 @@ export function kernel(input: PlanInput): Contribution {
     after,
   }));
   const fromUser = Boolean(config.SysctlParameters?.length);
-  const settings = linesFile("/etc/sysctl.d/99-k8s-general.conf", sysctlLines(config), { fromUser });
+  const settings = linesFile("/etc/sysctl.d/99-k8s-general.conf", sysctlLines(input), { fromUser });
   // A module brings its own keys, such as net.bridge.*, which the operator may have set.
   const load: Task = {
     id: SYSCTL_TASK,
@@ -83,9 +83,10 @@ function moduleNames({ config, facts: { distribution } }: PlanInput): string[] {
 }
 
 /** The operator's lines come last, and so win. */
-function sysctlLines(config: NodeupConfig): string[] {
+function sysctlLines({ config, release }: PlanInput): string[] {
   const own: Sysctls = {
     ...EVERY_NODE,
+    ...(release.setsInotifyWatches && { "fs.inotify.max_user_watches": 524288 }),
     [isIpv6Only(config.Networking) ? "net.ipv6.conf.all.forwarding" : "net.ipv4.ip_forward"]: 1,
     "net.ipv4.ip_local_reserved_ports": nodePorts(config.ServiceNodePortRange || "30000-32767"),
     ...(config.Networking.cilium && WITH_CILIUM),

@@ -52,6 +52,9 @@ export function kubeProxy(input: PlanInput): Contribution {
 function pod(input: PlanInput, settings: KubeProxyConfig): object {
   const { cpuRequest, memoryRequest, cpuLimit, memoryLimit } = settings;
   const args = [`--log-file=${LOG_FILE}`, "--also-stdout", "/usr/local/bin/kube-proxy", ...flags(input, settings)];
+  const hostPaths = HOST_PATHS.map((entry) =>
+    entry.path === STATE_DIRECTORY && !input.release.proxyMountsFolder ? { ...entry, path: KUBECONFIG } : entry,
+  );
   const container = {
     name: "kube-proxy",
     image: required(settings.image, "KubeProxy.image").replace("-amd64", `-${input.facts.arch}`),
@@ -63,7 +66,7 @@ function pod(input: PlanInput, settings: KubeProxyConfig): object {
       limits: cpuLimit || memoryLimit ? { cpu: cpuLimit, memory: memoryLimit } : undefined,
     },
     securityContext: { privileged: true },
-    volumeMounts: HOST_PATHS.map(({ name, path, mountPath = path, readOnly }) => ({ name, mountPath, readOnly })),
+    volumeMounts: hostPaths.map(({ name, path, mountPath = path, readOnly }) => ({ name, mountPath, readOnly })),
   };
   return {
     apiVersion: "v1",
@@ -79,7 +82,7 @@ function pod(input: PlanInput, settings: KubeProxyConfig): object {
       priorityClassName: "system-node-critical",
       tolerations: [{ key: "CriticalAddonsOnly", operator: "Exists" }],
       containers: [container],
-      volumes: HOST_PATHS.map(({ name, path, type }) => ({ name, hostPath: { path, type } })),
+      volumes: hostPaths.map(({ name, path, type }) => ({ name, hostPath: { path, type } })),
     },
   };
 }

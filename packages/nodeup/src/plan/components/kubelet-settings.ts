@@ -1,4 +1,11 @@
-import { formatProblem, type KubeletConfig, podsUseEnis, reviewKubelet, sortNodeLabels } from "@nodeboot/kops";
+import {
+  formatProblem,
+  type KubeletConfig,
+  kubernetesMinor,
+  podsUseEnis,
+  reviewKubelet,
+  sortNodeLabels,
+} from "@nodeboot/kops";
 import { RESOLVED_UPLINKS } from "../../facts/index.ts";
 import type { PlanInput } from "../builder.ts";
 import { CA_FILE } from "../credentials.ts";
@@ -17,7 +24,8 @@ export function kubeletSettings(input: PlanInput): KubeletConfig {
     ...given,
     authorizationMode: given.authorizationMode || "Webhook",
     volumePluginDirectory: given.volumePluginDirectory || "/usr/libexec/kubernetes/kubelet-plugins/volume/exec/",
-    eventRecordQPS: given.eventQPS ?? given.eventRecordQPS,
+    eventRecordQPS: input.release.kubeletByFlags ? given.eventRecordQPS : (given.eventQPS ?? given.eventRecordQPS),
+    podInfraContainerImage: takesPauseImage(input) ? given.podInfraContainerImage : undefined,
     maxPods: given.maxPods ?? podsThatFit(input),
     // kubelet exits when it is given a restricted label, and kOps gives every worker one.
     nodeLabels: sortNodeLabels(given.nodeLabels ?? {}).permitted,
@@ -31,7 +39,10 @@ export function kubeletNotes(input: PlanInput): string[] {
   const notes = Object.entries(fixedSettings(input))
     .filter(([field, value]) => (given[field as keyof KubeletConfig] || value) !== value)
     .map(([field, value]) => `KubeletConfig.${field} is replaced by ${value}, as in kOps`);
-  if (given.podInfraContainerImage) {
+  if (input.release.kubeletByFlags && given.runtimeRequestTimeout) {
+    notes.push("KubeletConfig.runtimeRequestTimeout is overridden by 15m, as in this release of kOps");
+  }
+  if (given.podInfraContainerImage && !input.release.pauseImageFromKubelet) {
     notes.push("KubeletConfig.podInfraContainerImage has no effect, as in kOps: set containerd's sandboxImage");
   }
   const { restricted, invalid } = sortNodeLabels(given.nodeLabels ?? {});
@@ -43,6 +54,11 @@ export function kubeletNotes(input: PlanInput): string[] {
   if (invalid.length > 0)
     notes.push(`these labels are left out, as their key or value is not valid: ${invalid.join(", ")}`);
   return [...notes, ...reviewKubelet(input.config).warnings.map(formatProblem)];
+}
+
+/** Kubernetes 1.35 removed the flag. */
+function takesPauseImage({ config, release }: PlanInput): boolean {
+  return release.pauseImageFromKubelet && kubernetesMinor(config.KubernetesVersion) < 35;
 }
 
 /** Each interface keeps one address for itself. The CNI's pod and kube-proxy use the host's. */

@@ -1,4 +1,11 @@
-import { isIpv6Only, KUBELET_SETTINGS, type KubeletConfig, kubernetesMinor } from "@nodeboot/kops";
+import {
+  isIpv6Only,
+  KUBELET_SETTINGS,
+  kubeletSettingsAsFlags,
+  kubernetesMinor,
+  reviewKubelet,
+  type SettingTable,
+} from "@nodeboot/kops";
 import { hasPodAddresses } from "../../facts/index.ts";
 import { KUBELET_KUBECONFIG } from "../../system/paths.ts";
 import { executable } from "../assets.ts";
@@ -8,8 +15,9 @@ import { CONTAINERD_UNIT, directory, file, KUBELET_UNIT, linesFile, unit, unitFi
 import { joinWords } from "../render/command-line.ts";
 import { renderEnvironment } from "../render/environment-file.ts";
 import { renderConfigKeys, renderFlags } from "../render/settings.ts";
-import type { UnitFile } from "../render/unit-file.ts";
+import { renderUnit, type UnitFile } from "../render/unit-file.ts";
 import { renderYaml } from "../render/yaml.ts";
+import type { Task } from "../task.ts";
 import { runtimeEndpoint } from "./containerd.ts";
 import { ecrCredentialProvider } from "./ecr-credential-provider.ts";
 import { kubeletNotes, kubeletSettings, SERVING_CERTIFICATE, SERVING_KEY } from "./kubelet-settings.ts";
@@ -39,20 +47,23 @@ export function kubelet(input: PlanInput): Contribution {
   const settings = kubeletSettings(input);
   const { nodeName } = input.facts;
   const provider = ecrCredentialProvider(input);
+  const table = input.release.kubeletByFlags ? kubeletSettingsAsFlags() : KUBELET_SETTINGS;
   const flags = [
-    ...renderFlags(KUBELET_SETTINGS, settings),
+    ...renderFlags<SettingTable>(table, settings),
+    ...closingFlags(input),
     ...addressFlags(input),
     ...(hasEndpointKey(input) ? [] : [`--container-runtime-endpoint=${runtimeEndpoint(input)}`]),
     `--config=${CONFIG_FILE}`,
-    ...provider.kubeletFlags,
+    ...(provider?.kubeletFlags ?? []),
   ];
   const inputs = [
     executable(input, "kubelet", BINARY),
-    unitFile(KUBELET_UNIT, inSlice(SERVICE, settings.kubeletCgroups)),
+    unitFile(KUBELET_UNIT, inSlice(SERVICE, input, "kubeletCgroups")),
     // HOME is where kubelet looks for .docker/config.json.
     linesFile(ENVIRONMENT_FILE, renderEnvironment({ DAEMON_ARGS: joinWords(flags), HOME: "/root" })),
-    linesFile(CONFIG_FILE, renderYaml(configuration(input, settings))),
-    provider.config,
+    linesFile(CONFIG_FILE, renderYaml(configuration(input, renderConfigKeys<SettingTable>(table, settings)))),
+    ...(provider ? [provider.config] : []),
+    ...gatesDropIn(input),
     file(CA_FILE, input.cluster.caBundle, { mode: 0o600 }),
     kubeconfig(input, "kubelet", KUBELET_KUBECONFIG),
     pemFile("kubelet-server", "certificate", SERVING_CERTIFICATE),
@@ -65,13 +76,32 @@ export function kubelet(input: PlanInput): Contribution {
   const on = !input.facts.warming;
   const service = unit(KUBELET_UNIT, { inputs, enabled: on, running: on });
   return {
-    tasks: [...inputs, provider.binary, ...staticPods, ...cloudConfig, service],
+    tasks: [...inputs, ...(provider ? [provider.binary] : []), ...staticPods, ...cloudConfig, service],
     certificates: [
       certificateRequest(input, "kubelet", { commonName: `system:node:${nodeName}`, organization: "system:nodes" }),
       certificateRequest(input, "kubelet-server", { commonName: nodeName, serves: [nodeName] }),
     ],
     notes: kubeletNotes(input),
   };
+}
+
+/** What a release that uses flags puts after the operator's. The file that --cloud-config names need not exist. */
+function closingFlags({ config, release }: PlanInput): string[] {
+  if (!release.kubeletByFlags) return [];
+  const takesCloudConfig = kubernetesMinor(config.KubernetesVersion) < 33;
+  return [
+    ...(takesCloudConfig ? ["--cloud-config=/etc/kubernetes/in-tree-cloud.config"] : []),
+    ...(config.KubeletConfig.runtimeRequestTimeout ? ["--runtime-request-timeout=15m"] : []),
+  ];
+}
+
+/** Gates that we add stay apart from the operator's, which kubelet merges them with. */
+function gatesDropIn({ config }: PlanInput): Task[] {
+  const gates = reviewKubelet(config).neededGates.map((name) => `${name}=true`);
+  if (gates.length === 0) return [];
+  const command = [BINARY, { wordsOf: "DAEMON_ARGS" }, `--feature-gates=${gates.join(",")}`];
+  const path = `/etc/systemd/system/${KUBELET_UNIT}.d/00-nodeup-gates.conf`;
+  return [linesFile(path, renderUnit({ Service: { ExecStart: ["", { command }] } }))];
 }
 
 /** With several addresses on the instance, kubelet could pick a pod's for the node. */
@@ -81,17 +111,17 @@ function addressFlags({ config, facts }: PlanInput): string[] {
 }
 
 /** An older kubelet ignores containerRuntimeEndpoint, and exits without the flag. */
-function hasEndpointKey({ config }: PlanInput): boolean {
-  return kubernetesMinor(config.KubernetesVersion) >= 27;
+function hasEndpointKey({ config, release }: PlanInput): boolean {
+  return !release.kubeletByFlags && kubernetesMinor(config.KubernetesVersion) >= 27;
 }
 
-function configuration(input: PlanInput, settings: KubeletConfig): object {
+function configuration(input: PlanInput, keys: object): object {
   const { availabilityZone, instanceId } = input.facts.identity;
   return {
     apiVersion: "kubelet.config.k8s.io/v1beta1",
     kind: "KubeletConfiguration",
     providerID: `aws:///${availabilityZone}/${instanceId}`,
     containerRuntimeEndpoint: hasEndpointKey(input) ? runtimeEndpoint(input) : undefined,
-    ...renderConfigKeys(KUBELET_SETTINGS, settings),
+    ...keys,
   };
 }

@@ -1,4 +1,5 @@
 import { isIpv6Only, type NodeupConfig } from "@nodeboot/kops";
+import type { PlanInput } from "../builder.ts";
 import { file } from "../make-task.ts";
 import type { Task } from "../task.ts";
 import { rulesAtBoot } from "./firewall.ts";
@@ -6,7 +7,7 @@ import { rulesAtBoot } from "./firewall.ts";
 export const CNI_TEMPLATE = "/etc/containerd/config-cni.template";
 
 /** containerd makes the CNI config from this, once the node has been given its pod CIDR. */
-export function cniTemplate({ UsesKubenet, Networking }: NodeupConfig): Task[] {
+export function cniTemplate({ config: { UsesKubenet, Networking }, release }: PlanInput): Task[] {
   if (!UsesKubenet) return [];
   const routes = ["0.0.0.0/0", ...(isIpv6Only(Networking) ? ["::/0"] : [])].map((dst) => ({ dst }));
   const plugins = [
@@ -14,7 +15,10 @@ export function cniTemplate({ UsesKubenet, Networking }: NodeupConfig): Task[] {
     { type: "portmap", capabilities: { portMappings: true } },
   ];
   return [
-    file(CNI_TEMPLATE, `${JSON.stringify({ cniVersion: "1.0.0", name: "k8s-pod-network", plugins }, null, 2)}\n`),
+    file(
+      CNI_TEMPLATE,
+      `${JSON.stringify({ cniVersion: release.kubenetCniVersion1 ? "1.0.0" : "0.4.0", name: "k8s-pod-network", plugins }, null, 2)}\n`,
+    ),
   ];
 }
 

@@ -25,8 +25,9 @@ const POLICY = [
   "notifempty",
 ];
 
-export function logRotation({ config }: PlanInput): Contribution {
-  const rules = (config.UseCiliumEtcd ? [...LOGS, "etcd-cilium"] : LOGS).map((name) =>
+export function logRotation({ config, release }: PlanInput): Contribution {
+  const logs = LOGS.filter((name) => release.etcdLeases || name !== "etcd-leases");
+  const rules = (config.UseCiliumEtcd ? [...logs, "etcd-cilium"] : logs).map((name) =>
     linesFile(`/etc/logrotate.d/${name}`, [`/var/log/${name}.log {`, ...POLICY.map((line) => `  ${line}`), "}"]),
   );
   // These two replace the package's units, whose daily run would let a log grow far past its maxsize.

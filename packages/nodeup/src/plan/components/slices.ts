@@ -6,23 +6,29 @@ import type { Task } from "../task.ts";
 
 const FIELDS = ["kubeletCgroups", "runtimeCgroups", "systemCgroups"] as const;
 
+type Field = (typeof FIELDS)[number];
+
 /** A slice starts with the first unit in it, so it needs only a file. */
-export function slices({ config: { KubeletConfig } }: PlanInput): Contribution {
-  const files = FIELDS.flatMap((field) => sliceFile(KubeletConfig[field]));
-  const notes = FIELDS.filter((field) => KubeletConfig[field] && !sliceName(KubeletConfig[field])).map(
+export function slices(input: PlanInput): Contribution {
+  const files = FIELDS.flatMap((field) => sliceFile(input, field));
+  const notes = FIELDS.filter((field) => cgroupOf(input, field) && !sliceName(cgroupOf(input, field))).map(
     (field) => `KubeletConfig.${field} goes to kubelet but gets no slice, because systemd allows no such name`,
   );
   return { tasks: firstOfEach(files, ({ id }) => id), notes };
 }
 
-export function sliceFile(cgroup: string | undefined): Task[] {
-  const name = sliceName(cgroup);
+export function sliceFile(input: PlanInput, field: Field): Task[] {
+  const name = sliceName(cgroupOf(input, field));
   return name ? [unitFile(name, { Unit: { DefaultDependencies: "no", Before: "slices.target" } })] : [];
 }
 
-export function inSlice(definition: UnitFile, cgroup: string | undefined): UnitFile {
-  const Slice = sliceName(cgroup);
+export function inSlice(definition: UnitFile, input: PlanInput, field: Field): UnitFile {
+  const Slice = sliceName(cgroupOf(input, field));
   return Slice ? { ...definition, Service: { ...definition.Service, Slice } } : definition;
+}
+
+function cgroupOf({ config: { KubeletConfig }, release }: PlanInput, field: Field): string | undefined {
+  return release.slicesForEveryDriver || KubeletConfig.cgroupDriver === "systemd" ? KubeletConfig[field] : undefined;
 }
 
 function sliceName(cgroup = ""): string | undefined {
