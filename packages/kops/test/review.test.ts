@@ -1,5 +1,14 @@
 import t from "tap";
-import { formatProblem, kubernetesMinor, reviewContainerd, reviewKubelet, reviewKubeProxy } from "../src/index.ts";
+import {
+  capabilitiesOf,
+  formatProblem,
+  kubernetesMinor,
+  reviewContainerd as review,
+  reviewKubelet,
+  reviewKubeProxy,
+} from "../src/index.ts";
+
+const reviewContainerd = (config, release = "1.36") => review(config, capabilitiesOf(release));
 
 const kubelet = (minor, KubeletConfig) => reviewKubelet({ KubeletConfig, KubernetesVersion: `1.${minor}.0` });
 const OLD = 'plugins."io.containerd.grpc.v1.cri"';
@@ -19,14 +28,12 @@ t.test("what this kubelet would exit at is mended or left out, and named", async
     [31, { featureGates: { InTreePluginAWSUnregister: "true", New: "1" } }, { featureGates: { New: "1" } }],
     [34, { featureGates: { NodeSwap: "false" } }, { featureGates: {} }],
     [37, { featureGates: { NodeSwap: "true" } }, { featureGates: {} }],
-    [34, { cpuCFSQuotaPeriod: "50ms" }, {}],
     [34, { crashLoopBackOffMaxContainerRestartPeriod: "45s" }, {}],
     [26, { maxParallelImagePulls: 2 }, {}],
     [30, { memorySwapBehavior: "UnlimitedSwap" }, {}],
     [34, { cgroupDriver: "Systemd" }, { cgroupDriver: "systemd" }],
     [34, { maxPods: 2 ** 31 }, {}],
     [27, { cloudProvider: "aws" }, { cloudProvider: "external" }],
-    [34, { imageGCHighThresholdPercent: 75 }, {}],
     [
       34,
       { shutdownGracePeriod: "5s", shutdownGracePeriodCriticalPods: "10s" },
@@ -130,4 +137,21 @@ t.test("inline mirrors join the others, inline TLS gives way to them, and a logi
   );
   t.match(warnings.map(formatProblem).join("\n"), /tls.* is left out[^]*moved to registryMirrors/);
   t.equal(reviewContainerd({ version: "1.7.28", configAdditions }).value.additions.length, 3);
+});
+
+t.test("a setting that needs one which the operator left unsaid is kept, and gets it", async (t) => {
+  const KubeletConfig = { cpuCFSQuotaPeriod: "50ms", imageGCHighThresholdPercent: 75 };
+  const { value, neededFlags, warnings } = reviewKubelet({ KubeletConfig, KubernetesVersion: "1.32.0" });
+  t.same([value, warnings.length], [KubeletConfig, 2]);
+  t.same(neededFlags, ["--feature-gates=CustomCPUCFSQuotaPeriod=true", "--image-gc-low-threshold=70"]);
+});
+
+t.test("the version of containerd's config follows the release and the binary", async (t) => {
+  const versions = (release) =>
+    [undefined, "1.7.28", "2.2.4", "2.3.0", "v2.10.1"].map(
+      (version) => reviewContainerd({ version }, release).value.version,
+    );
+  t.same(versions("1.35"), [2, 2, 2, 2, 2]);
+  t.same(versions("1.36"), [2, 2, 3, 3, 3]);
+  t.same(versions("1.37"), [3, 2, 3, 4, 4]);
 });

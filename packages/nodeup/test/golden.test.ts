@@ -42,6 +42,22 @@ const CASES = {
     on("debian", "12"),
     { addresses: ["2001:db8::1"] },
   ],
+  "kops-1.30-kubenet": [
+    {
+      KubernetesVersion: "1.30.2",
+      InstallCNIAssets: false,
+      UsesKubenet: true,
+      KubeletConfig: {
+        podInfraContainerImage: "registry.test/pause:2",
+        readOnlyPort: 0,
+        evictionHard: "memory.available<5%",
+        cpuCFSQuotaPeriod: "20ms",
+      },
+      containerdConfig: { version: "2.1.0", registryMirrors: { "docker.io": ["https://mirror.test"] } },
+    },
+    on("ubuntu", "22.04"),
+    { release: "1.30" },
+  ],
   "operator-additions": [
     {
       Assets: { amd64: [...ASSETS, asset("crictl-v1.35.0-linux-amd64.tar.gz")] },

@@ -1,4 +1,4 @@
-import type { BootConfig, NodeupConfig, Parsed } from "@nodeboot/kops";
+import type { BootConfig, NodeupConfig, Parsed, UserData as ParsedUserData } from "@nodeboot/kops";
 import type { Finding } from "./findings.ts";
 import type { Answer } from "./unknown.ts";
 
@@ -107,6 +107,8 @@ export interface Import {
 }
 
 export interface UserData {
+  /** Present when it holds a boot config. */
+  readonly parsed?: ParsedUserData;
   readonly at: Place;
   readonly parts: readonly string[];
   /** `unread` when it has one that could not be taken out of the script. */

@@ -27,7 +27,7 @@ const CIPHER_SUITE = new RegExp(
 /** The settings with which this version of kubelet starts, and can register its node. */
 export function reviewKubelet(
   config: Pick<NodeupConfig, "KubeletConfig" | "KubernetesVersion">,
-): Reviewed<KubeletConfig> & { readonly neededGates: readonly string[] } {
+): Reviewed<KubeletConfig> & { readonly neededFlags: readonly string[] } {
   const minor = kubernetesMinor(config.KubernetesVersion);
   const review = new Review("KubeletConfig", KUBELET_SETTINGS, config.KubeletConfig, minor);
   reviewSysctls(review);
@@ -37,7 +37,7 @@ export function reviewKubelet(
   reviewReservations(review);
   reviewEviction(review);
   reviewTaints(review);
-  return { value: review.value, warnings: review.warnings, neededGates: review.neededGates };
+  return { value: review.value, warnings: review.warnings, neededFlags: review.neededFlags };
 }
 
 function reviewSysctls(review: KubeletReview): void {
@@ -70,8 +70,14 @@ function reviewValues(review: KubeletReview): void {
 /** Settings that limit each other. One that is not given counts at kubelet's default. */
 function reviewPairs(review: KubeletReview): void {
   const { value } = review;
+  const { imageGCLowThresholdPercent: low, imageGCHighThresholdPercent: high = 85 } = value;
+  const lowered = low === undefined && high > 0 && high <= 80 ? Math.max(0, high - 5) : undefined;
+  if (lowered !== undefined) {
+    review.neededFlags.push(`--image-gc-low-threshold=${lowered}`);
+    review.warn(["imageGCHighThresholdPercent"], `given a low threshold of ${lowered}, as the default is not below it`);
+  }
   const thresholdsCross = (): boolean =>
-    (value.imageGCLowThresholdPercent ?? 80) >= (value.imageGCHighThresholdPercent ?? 85);
+    (value.imageGCLowThresholdPercent ?? lowered ?? 80) >= (value.imageGCHighThresholdPercent ?? 85);
   for (const field of ["imageGCLowThresholdPercent", "imageGCHighThresholdPercent"] as const) {
     if (thresholdsCross()) review.leaveOut(field, "the low threshold (80 unless set) must be below the high one (85)");
   }

@@ -19,8 +19,8 @@ export function kubernetesMinor(version: string): number {
 /** One component's settings on their way through its rules. */
 export class Review<Table extends SettingTable> implements Reviewed<Settings<Table>> {
   readonly warnings: ConfigProblem[] = [];
-  /** The gates that must be turned on for a setting, which the operator left unsaid. */
-  readonly neededGates: string[] = [];
+  /** Flags for what the operator left unsaid, and without which a setting of theirs is refused. */
+  readonly neededFlags: string[] = [];
   readonly minor: number;
   readonly #section: string;
   readonly #table: Table;
@@ -109,7 +109,7 @@ export class Review<Table extends SettingTable> implements Reviewed<Settings<Tab
     if (!gate.onlyUnlocks || !this.isGateOn(gate.name, 0) || gateFault(gate.name, true, this.minor)) {
       return `it needs the feature gate ${gate.name}`;
     }
-    this.neededGates.push(gate.name);
+    this.neededFlags.push(`--feature-gates=${gate.name}=true`);
     this.warn([field], `given the feature gate ${gate.name}, without which it is refused`);
     return undefined;
   }

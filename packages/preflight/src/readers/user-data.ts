@@ -22,9 +22,10 @@ export function fromBase64(text: string): Buffer | undefined {
 
 export async function readUserData(bytes: Uint8Array, at: Place): Promise<UserData> {
   try {
-    const { parts, bootConfig } = await parseUserData(bytes);
+    const parsed = await parseUserData(bytes);
+    const { parts, bootConfig } = parsed;
     if (bootConfig !== undefined)
-      return { at, parts, boot: isUnknown(bootConfig) ? "unread" : parseBootConfig(bootConfig) };
+      return { at, parts, parsed, boot: isUnknown(bootConfig) ? "unread" : parseBootConfig(bootConfig) };
     return { at, parts, boot: parts.some((part) => part.includes("kube_env.yaml")) ? "unread" : undefined };
   } catch (error) {
     throw error instanceof DaemonError

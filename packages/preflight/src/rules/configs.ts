@@ -6,6 +6,8 @@ import {
   INSTANCE_GROUP_TAG,
   isIpv6Only,
   type Parsed,
+  tellRelease,
+  versionInUserData,
 } from "@nodeboot/kops";
 import { error, type Finding, notChecked, warning } from "../findings.ts";
 import type { Model, Place, ServedConfig } from "../model.ts";
@@ -57,10 +59,22 @@ export function checkRefusals(model: Model): Finding[] {
       return boot ? problemsOf(boot, at, "in its boot config, ") : [];
     }),
     ...bootsIn(model).flatMap(({ at, boot }) => bootRefusals(boot).map((what) => refusal(at, what))),
-    ...model.configs.flatMap(({ at, config }) => {
+    ...model.configs.flatMap(({ at, config, hashes }) => {
       const findings = problemsOf(config, at, "");
       if (!config.ok) return findings;
       findings.push(...configRefusals(config.value).map((what) => refusal(at, what)));
+      const versions = model.userData.flatMap(({ parsed }) =>
+        hashes.map((hash) => parsed && versionInUserData(parsed, hash)),
+      );
+      const told = tellRelease(config.value, { userData: versions.find(Boolean) });
+      if ("refusal" in told) {
+        const isAlone = !bootsIn(model).some(({ boot }) => hashes.includes(boot.NodeupConfigHash));
+        findings.push(
+          isAlone
+            ? notChecked("CONFIG_REFUSED", at, `its release of kOps takes its user data to tell: ${told.refusal}`)
+            : error("CONFIG_REFUSED", at, `nodeup cannot tell the release: ${told.refusal}`),
+        );
+      }
       if (config.value.useIPBasedNodeNames && isIpv6Only(config.value.Networking)) {
         const place = { ...at, path: "useIPBasedNodeNames" };
         findings.push(

@@ -63,7 +63,7 @@ export function kubelet(input: PlanInput): Contribution {
     linesFile(ENVIRONMENT_FILE, renderEnvironment({ DAEMON_ARGS: joinWords(flags), HOME: "/root" })),
     linesFile(CONFIG_FILE, renderYaml(configuration(input, renderConfigKeys<SettingTable>(table, settings)))),
     ...(provider ? [provider.config] : []),
-    ...gatesDropIn(input),
+    ...mendingDropIn(input),
     file(CA_FILE, input.cluster.caBundle, { mode: 0o600 }),
     kubeconfig(input, "kubelet", KUBELET_KUBECONFIG),
     pemFile("kubelet-server", "certificate", SERVING_CERTIFICATE),
@@ -95,12 +95,12 @@ function closingFlags({ config, release }: PlanInput): string[] {
   ];
 }
 
-/** Gates that we add stay apart from the operator's, which kubelet merges them with. */
-function gatesDropIn({ config }: PlanInput): Task[] {
-  const gates = reviewKubelet(config).neededGates.map((name) => `${name}=true`);
-  if (gates.length === 0) return [];
-  const command = [BINARY, { wordsOf: "DAEMON_ARGS" }, `--feature-gates=${gates.join(",")}`];
-  const path = `/etc/systemd/system/${KUBELET_UNIT}.d/00-nodeup-gates.conf`;
+/** Flags that we add to make the operator's settings valid stay apart from those settings. */
+function mendingDropIn({ config }: PlanInput): Task[] {
+  const { neededFlags } = reviewKubelet(config);
+  if (neededFlags.length === 0) return [];
+  const command = [BINARY, { wordsOf: "DAEMON_ARGS" }, ...neededFlags];
+  const path = `/etc/systemd/system/${KUBELET_UNIT}.d/00-nodeup-flags.conf`;
   return [linesFile(path, renderUnit({ Service: { ExecStart: ["", { command }] } }))];
 }
 

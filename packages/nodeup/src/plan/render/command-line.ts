@@ -1,4 +1,5 @@
 const PLAIN_WORD = /^[\w@%+=:,./-]+$/;
+const PLAIN_IN_VARIABLE = /^[\w@%+=:,./<*-]+$/;
 
 /** Stands for the words in an environment variable that was written with joinWords. */
 export interface WordsOf {
@@ -12,7 +13,7 @@ export function renderCommand(words: readonly (string | WordsOf)[]): string {
 
 /** Joins arguments so that systemd splits `$NAME` back into them. It honours quotes there, and expands nothing. */
 export function joinWords(words: readonly string[]): string {
-  return words.map(quote).join(" ");
+  return words.map((word) => (PLAIN_IN_VARIABLE.test(word) ? word : quote(word))).join(" ");
 }
 
 function execWord(word: string): string {
