@@ -74,7 +74,8 @@ t.test("what this kubelet takes is passed on in silence", async (t) => {
     [35, { crashLoopBackOffMaxContainerRestartPeriod: "45s", cpuManagerPolicy: "static", kubeReserved: { cpu: "1m" } }],
     [34, { evictionSoft: "memory.available<1Gi", evictionSoftGracePeriod: "memory.available=1m", clusterDNS: "::a" }],
   ];
-  for (const [minor, given] of cases) t.strictSame(kubelet(minor, given), { value: given, warnings: [] });
+  for (const [minor, given] of cases)
+    t.strictSame(kubelet(minor, given), { value: given, warnings: [], neededFlags: [] });
 });
 
 t.test("kube-proxy's settings are reviewed too", async (t) => {
