@@ -32,6 +32,8 @@ source "amazon-ebs" "nodeboot" {
   subnet_id     = var.subnet_id
   instance_type = var.arch == "amd64" ? "t3.medium" : "t4g.medium"
 
+  iam_instance_profile = var.instance_profile
+
   source_ami = var.source_ami
   dynamic "source_ami_filter" {
     for_each = var.source_ami == null ? [local.base] : []

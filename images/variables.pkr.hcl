@@ -55,6 +55,12 @@ variable "source_ami" {
   description = "Default: the publisher's latest image of the distribution."
 }
 
+variable "instance_profile" {
+  description = "For the build instance, to bake assets that have s3:// URLs."
+  type        = string
+  default     = null
+}
+
 variable "subnet_id" {
   type    = string
   default = null

@@ -1,8 +1,9 @@
+import { rm } from "node:fs/promises";
 import { parseArgs } from "node:util";
 import { bundleProgram } from "./build/bundle.ts";
 import { chooseEmbedding } from "./build/embedding.ts";
 import { writeExecutable } from "./build/executable.ts";
-import { writeChecksum, writeLauncher, writeLibrary } from "./build/files.ts";
+import { writeChecksum, writeCompressed, writeLauncher, writeLibrary } from "./build/files.ts";
 
 const PROGRAMS = ["nodeup", "protokube", "preflight"];
 
@@ -11,6 +12,7 @@ const USAGE = `Usage: npm run build -- [flags] [${PROGRAMS.join("] [")}]
   --node=PATH       the Node binary to embed, x64 or arm64 (default: the running one)
   --host-node=PATH  for another architecture: a Node of the same version that runs here (default: the running one)
   --out=DIR         where the executables and their .sha256 files go (default: dist)
+  --xz              also write nodeup.xz, which the user data of kOps 1.37 fetches (slow; needs xz)
   --lib-only        write only the bundles in lib/, which the npm package ships`;
 
 async function main(): Promise<void> {
@@ -21,6 +23,7 @@ async function main(): Promise<void> {
       "host-node": { type: "string" },
       out: { type: "string", default: "dist" },
       "lib-only": { type: "boolean" },
+      xz: { type: "boolean" },
       help: { type: "boolean" },
     },
   });
@@ -44,6 +47,10 @@ async function main(): Promise<void> {
         console.log(`${output} ${state}, with Node ${embedding.node.version} for ${embedding.node.arch} embedded`);
       }
       await writeChecksum(output);
+      if (program !== "nodeup") return;
+      // One from an earlier build would not match nodeup.sha256.
+      for (const suffix of [".xz", ".xz.sha256"]) await rm(output + suffix, { force: true });
+      if (values.xz) await writeChecksum(await writeCompressed(output));
     }),
   );
 }

@@ -1,6 +1,8 @@
+import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
 import { mkdir, readFile, rename, writeFile } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
+import { promisify } from "node:util";
 import type { Bundle } from "./bundle.ts";
 import { collectLicences } from "./licences.ts";
 
@@ -26,6 +28,14 @@ export async function writeLibrary({ program, code, chunks, sources }: Bundle): 
 export async function writeLauncher(output: string, entry: string): Promise<void> {
   const command = [process.execPath, resolve(entry)].map((word) => `'${word.replaceAll("'", `'\\''`)}'`);
   await write(output, `#!/bin/sh\nexec ${command.join(" ")} "$@"\n`, 0o755);
+}
+
+/** Writes `FILE.xz` beside the file, and returns its path. */
+export async function writeCompressed(file: string): Promise<string> {
+  await promisify(execFile)("xz", ["--keep", "--force", "--threads=0", "--", file]).catch((error: Error) => {
+    throw new Error(`--xz needs a working xz: ${error.message}`);
+  });
+  return `${file}.xz`;
 }
 
 /** In the form of sha256sum. kOps reads the first field. */

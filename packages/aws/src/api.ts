@@ -1,5 +1,5 @@
 import { partition } from "@aws-sdk/core/client";
-import { type Clock, type Egress, withTimeout } from "@nodeboot/daemon";
+import { type Clock, type DaemonError, type Egress, withTimeout } from "@nodeboot/daemon";
 import { classifyAwsFailure } from "./aws-error.ts";
 import type { InstanceCredentials } from "./credentials.ts";
 import type * as AutoScaling from "./sdk/auto-scaling.ts";
@@ -75,20 +75,48 @@ interface SdkClient {
   send(command: unknown, options: { abortSignal: AbortSignal }): Promise<never>;
 }
 
+/** A client's code, and the credentials to construct it with. */
+export async function loadSdk<Sdk>(
+  load: () => Promise<Sdk>,
+  { credentials, instanceOnly }: AwsSettings & { readonly instanceOnly?: boolean },
+): Promise<{ sdk: Sdk; credentials: () => Promise<{ accessKeyId: string; secretAccessKey: string }> }> {
+  // The SDK's advice on Node versions is for whoever builds this program, not for the journal.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
+  const [sdk, { createCredentialChain, fromEnv }] = await Promise.all([load(), import("./sdk/credentials.ts")]);
+  // The SDK's IMDS provider takes a token for each read, and never recovers from one 403.
+  const chain = createCredentialChain(...(instanceOnly ? [] : [fromEnv()]), async () => ({
+    ...(await credentials.get(NEVER)),
+  }));
+  return { sdk, credentials: chain };
+}
+
+/** Replaces credentials that were refused. False when the client still holds them, and so must be dropped. */
+export async function renewCredentials(
+  failure: DaemonError,
+  client: Pick<SdkClient, "config">,
+  { credentials }: AwsSettings,
+): Promise<boolean> {
+  if (failure.code !== "AWS_CREDENTIALS_REFUSED") return true;
+  credentials.forget();
+  // The client is kept where possible, because it has just learnt how wrong our clock is.
+  return client.config.credentials({ forceRefresh: true }).then(
+    () => true,
+    () => false,
+  );
+}
+
 function service<Sdk>(
   name: string,
   settings: AwsSettings & { readonly instanceOnly?: boolean },
   load: () => Promise<Sdk>,
   clientClass: keyof Sdk,
 ): Service<Sdk> {
-  const { credentials, egress, clock } = settings;
+  const { egress, clock } = settings;
   let client: SdkClient | undefined;
   let endpoint: string | undefined;
 
   const call = async (action: unknown, input: unknown, parent: AbortSignal): Promise<never> => {
-    // The SDK's advice on Node versions is for whoever builds this program, not for the journal.
-    process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
-    const [sdk, { createCredentialChain, fromEnv }] = await Promise.all([load(), import("./sdk/credentials.ts")]);
+    const { sdk, credentials } = await loadSdk(load, settings);
     const region = typeof settings.region === "string" ? settings.region : await settings.region(parent);
     const construct = (className: PropertyKey, argument: unknown): unknown =>
       new (sdk[className as keyof Sdk] as new (argument: unknown) => unknown)(argument);
@@ -97,10 +125,7 @@ function service<Sdk>(
       // Callers retry; the SDK's own retries would multiply theirs and resend a write blindly.
       maxAttempts: 1,
       defaultsMode: "standard",
-      // The SDK's IMDS provider takes a token for each read, and never recovers from one 403.
-      credentials: createCredentialChain(...(settings.instanceOnly ? [] : [fromEnv()]), async () => ({
-        ...(await credentials.get(NEVER)),
-      })),
+      credentials,
       requestHandler: sdkTransport(egress, (url) => (endpoint = url.origin)),
     }) as SdkClient);
     try {
@@ -109,11 +134,7 @@ function service<Sdk>(
     } catch (error) {
       parent.throwIfAborted();
       const failure = classifyAwsFailure(`${name}:${String(action)}`, error, endpoint);
-      if (failure.code === "AWS_CREDENTIALS_REFUSED") {
-        credentials.forget();
-        // The client is kept where possible, because it has just learnt how wrong our clock is.
-        await sender.config.credentials({ forceRefresh: true }).catch(() => (client = undefined));
-      }
+      if (!(await renewCredentials(failure, sender, settings))) client = undefined;
       throw failure;
     }
   };

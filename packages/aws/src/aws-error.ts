@@ -1,8 +1,9 @@
 import { DaemonError, errorMessage } from "@nodeboot/daemon";
 
 const DENIED = /^(AccessDenied(Exception)?|UnauthorizedOperation)$/;
-const THROTTLED = /^(Throttling(Exception)?|RequestLimitExceeded|PriorRequestNotComplete)$/;
-const STALE_CREDENTIALS = /^(ExpiredToken(Exception)?|RequestExpired|InvalidClientTokenId|AuthFailure)$/;
+const THROTTLED = /^(Throttling(Exception)?|RequestLimitExceeded|PriorRequestNotComplete|SlowDown)$/;
+const STALE_CREDENTIALS =
+  /^(ExpiredToken(Exception)?|RequestExpired|InvalidClientTokenId|AuthFailure|InvalidAccessKeyId|InvalidToken|TokenRefreshRequired)$/;
 
 /** A failed AWS call. All are retryable: a policy, a quota or a route can be mended while we wait. */
 export class AwsError extends DaemonError {

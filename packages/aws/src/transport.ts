@@ -16,18 +16,22 @@ interface SdkRequest {
 }
 
 interface SdkTransport {
-  /** With `stream`, the body of a success is left for the caller to read and to limit. */
-  handle(request: SdkRequest, options: { abortSignal: AbortSignal; stream?: boolean }): Promise<{ response: object }>;
+  handle(request: SdkRequest, options: { abortSignal: AbortSignal }): Promise<{ response: object }>;
 }
 
-/** A request handler for SDK clients. Their own reads neither proxy variables nor the system's roots. */
-export function sdkTransport(egress: Egress, onRequest: (url: URL) => void): SdkTransport {
+/**
+ * A request handler for SDK clients. Their own reads neither proxy variables nor the system's roots.
+ * With `stream`, the body of a success is left for the caller to read and to limit.
+ */
+export function sdkTransport(egress: Egress, onRequest: (url: URL) => void, { stream = false } = {}): SdkTransport {
   return {
-    async handle({ method, protocol, hostname, port, path, query, headers, body }, { abortSignal: signal, stream }) {
+    async handle({ method, protocol, hostname, port, path, query, headers, body }, { abortSignal: signal }) {
       const url = new URL(`${protocol}//${hostname}${port ? `:${port}` : ""}${path}`);
       url.search = stringify(query);
       onRequest(url);
-      const reply = await egress.request(url, { method, headers, body, signal });
+      const reply = await egress.request(url, { method, headers, body, signal, ...(stream && { highWaterMark: MiB }) });
+      // A body that is left unread fails when the request is aborted.
+      reply.body.on("error", () => {});
       const content =
         stream && reply.statusCode < 300
           ? reply.body

@@ -37,9 +37,9 @@ t.test("a malformed 200 is not taken for silence", async (t) => {
 });
 
 t.test("only a success is streamed", async (t) => {
-  const transport = sdkTransport(replying([200, "object"], [404, "error"]), () => {});
+  const transport = sdkTransport(replying([200, "object"], [404, "error"]), () => {}, { stream: true });
   const request = { method: "GET", protocol: "http:", hostname: "127.0.0.1", path: "/", headers: {} };
-  const body = async () => (await transport.handle(request, { abortSignal: signal, stream: true })).response.body;
+  const body = async () => (await transport.handle(request, { abortSignal: signal })).response.body;
   t.type(await body(), Readable);
   t.type(await body(), Buffer);
 });

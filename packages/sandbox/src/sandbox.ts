@@ -8,6 +8,7 @@ import { fileURLToPath } from "node:url";
 import { type Clock, systemClock } from "@nodeboot/daemon";
 import { AssetServer } from "./assets/server.ts";
 import { AwsEndpoint } from "./aws/endpoint.ts";
+import { S3Server } from "./aws/s3.ts";
 import type { Zone, ZoneOptions } from "./aws/zone.ts";
 import { Cloud } from "./cloud/cloud.ts";
 import type { Instance } from "./cloud/instance.ts";
@@ -62,6 +63,7 @@ export class Sandbox {
   readonly controllerName: string;
   readonly cloud: Cloud;
   readonly aws: AwsEndpoint;
+  readonly s3: S3Server;
   readonly dns: DnsServer;
   readonly assets: AssetServer;
   readonly proxy: ProxyServer;
@@ -89,6 +91,7 @@ export class Sandbox {
     this.#subnet = options.subnet ?? `127.${randomInt(1, 255)}.${randomInt(256)}`;
     this.cloud = new Cloud(clock, region);
     this.aws = new AwsEndpoint(this.cloud);
+    this.s3 = new S3Server(this.cloud);
     this.dns = new DnsServer(this.cloud, this.aws.route53);
     this.assets = new AssetServer(clock);
     this.proxy = new ProxyServer(clock);
@@ -110,7 +113,8 @@ export class Sandbox {
     const sandbox = new Sandbox(options, await (sharedAuthority ??= Authority.create()));
     try {
       await sandbox.dns.start(sandbox.#listenAddress, options.dnsPort ?? 0);
-      for (const server of [sandbox.aws, sandbox.assets, sandbox.proxy]) await server.start(sandbox.#listenAddress);
+      for (const server of [sandbox.aws, sandbox.s3, sandbox.assets, sandbox.proxy])
+        await server.start(sandbox.#listenAddress);
     } catch (error) {
       await sandbox.close();
       throw error;
@@ -183,7 +187,7 @@ export class Sandbox {
 
   async #close(keepFiles: boolean): Promise<void> {
     await Promise.all(this.#machines.map((machine) => machine.terminate()));
-    await Promise.all([this.aws, this.dns, this.assets, this.proxy].map((server) => server.stop()));
+    await Promise.all([this.aws, this.s3, this.dns, this.assets, this.proxy].map((server) => server.stop()));
     if (!keepFiles) await rm(this.directory, { recursive: true, force: true, maxRetries: 3 });
     const runs = this.#machines.flatMap((machine) => machine.runs);
     const refusals = runs.flatMap(({ stderr }) => stderr.match(/LOOPBACK_ONLY: .*/) ?? []);

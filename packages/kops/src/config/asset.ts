@@ -10,9 +10,9 @@ export interface Asset {
 
 /** Reads an entry of Assets: `HASH@URL,MIRROR,...`. Undefined when the text is not one. */
 export function parseAsset(entry: string): Asset | undefined {
-  const [, hash = "", list = ""] = /^(?:([\w:]+)@)?(https?:\/\/.+)$/.exec(entry) ?? [];
+  const [, hash = "", list = ""] = /^(?:([\w:]+)@)?((?:https?|s3):\/\/.+)$/.exec(entry) ?? [];
   const urls = list.split(",");
-  if (!urls.every((url) => /^https?:/.test(url) && URL.canParse(url))) return undefined;
+  if (!urls.every((url) => /^(https?:|s3:\/\/[\w.-]+\/[^?#])/.test(url) && URL.canParse(url))) return undefined;
   return {
     name: posix.basename(new URL(urls[0] ?? "").pathname),
     sha256: /^(?:sha256:)?([\da-f]{64})$/.exec(hash.toLowerCase())?.[1],

@@ -28,6 +28,8 @@ import { STATE_FILE } from "../state/node-state.ts";
 import { KOPS_NODEUP, KUBELET_KUBECONFIG } from "../system/paths.ts";
 import type { Services } from "../system/services.ts";
 
+const CONFIG_HINT = "give the instance group's igconfig/node/GROUP/nodeupconfig.yaml from the state store";
+const USER_DATA_HINT = "give the launch template's user data, decoded from base64";
 const BAKED: readonly Task["kind"][] = ["asset", "archive", "download", "packages"];
 const NO_CERTIFICATES: CertificateHolder = {
   valid: false,
@@ -35,7 +37,7 @@ const NO_CERTIFICATES: CertificateHolder = {
   fileFor: () => undefined,
 };
 
-/** Does the slow part of a join that is the same on every instance. It needs neither IMDS nor the controller. */
+/** Does the slow part of a join that is the same on every instance. It needs no controller, and IMDS only for S3. */
 export async function bake(
   configPath: string,
   options: Settings,
@@ -55,10 +57,12 @@ export async function bake(
       },
     );
   }
-  const text = await readConfigFile(configPath);
-  const config = accepting(log)(parseNodeupConfig(text), "nodeupconfig.yaml");
+  const text = await readConfigFile(configPath, CONFIG_HINT);
+  const config = accepting(log, false, CONFIG_HINT)(parseNodeupConfig(text), configPath);
   const userDataPath = options["user-data"];
-  const userData = userDataPath ? await parseUserData(await readFileWithin(userDataPath, USER_DATA_LIMIT)) : undefined;
+  const userData = userDataPath
+    ? await parseUserData(await readFileWithin(userDataPath, USER_DATA_LIMIT, USER_DATA_HINT))
+    : undefined;
   const signals = {
     flag: options["kops-release"],
     userData: userData && versionInUserData(userData, configHash(text)),
@@ -66,7 +70,7 @@ export async function bake(
   const release = capabilitiesOf(requireRelease(config, signals, log).name);
   const tasks = [
     ...(await bakedTasks(config, release, options.arch, services)),
-    ...(userData ? [kopsNodeup(userData, options.arch)] : []),
+    ...(userData ? [kopsNodeup(userData, options.arch, release)] : []),
   ];
   if (dryrun) return print(tasks.map(({ id }) => `would bake ${id}`).join("\n"));
 
@@ -114,12 +118,12 @@ async function bakedTasks(
 }
 
 /** User data downloads kOps's nodeup even where ours will run, unless it finds the right one in place. */
-function kopsNodeup(userData: UserData, arch: Arch): Task {
+function kopsNodeup(userData: UserData, arch: Arch, { nodeupIsCompressed }: Capabilities): Task {
   const { sha256, urls = [] } = userData.nodeup[arch] ?? {};
   if (!sha256) {
     throw new DaemonError("USER_DATA_INVALID", `the user data names no nodeup for ${arch}`, {
       retryable: false,
-      hint: "give the launch template's user data, decoded from base64",
+      hint: USER_DATA_HINT,
     });
   }
   return {
@@ -127,7 +131,7 @@ function kopsNodeup(userData: UserData, arch: Arch): Task {
     kind: "asset",
     path: KOPS_NODEUP,
     mode: 0o755,
-    source: { sha256, urls },
+    source: nodeupIsCompressed ? { sha256, urls: urls.map((url) => `${url}.xz`), xz: true } : { sha256, urls },
     after: [],
   };
 }

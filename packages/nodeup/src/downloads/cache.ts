@@ -1,11 +1,11 @@
 import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { classify, type Clock, type Egress, formatDuration, type Log, unlessMissing } from "@nodeboot/daemon";
+import { classify, formatDuration, type Log, unlessMissing } from "@nodeboot/daemon";
 import { hashFile } from "./hash-file.ts";
 import type { DownloadMeter } from "./meter.ts";
 import { Mirror } from "./mirror.ts";
 import { type Fetch, raceMirrors } from "./race.ts";
-import { shownUrl } from "./request.ts";
+import { type Links, shownUrl } from "./request.ts";
 
 /** A download that is trusted through its hash alone. */
 export interface AssetSource {
@@ -13,12 +13,12 @@ export interface AssetSource {
   readonly sha256: string;
   /** Mirrors, best first. */
   readonly urls: readonly string[];
+  /** The mirrors serve it packed with xz. The hash is of the unpacked file. */
+  readonly xz?: boolean;
 }
 
-export interface CacheSettings {
+export interface CacheSettings extends Links {
   readonly directory: string;
-  readonly egress: Egress;
-  readonly clock: Clock;
   readonly log: Log;
   readonly meter?: DownloadMeter | undefined;
 }
@@ -60,7 +60,7 @@ export class AssetCache {
         await rm(join(directory, name), { force: true });
   }
 
-  async #fetch({ sha256, urls }: AssetSource, signal: AbortSignal): Promise<string> {
+  async #fetch({ sha256, urls, xz }: AssetSource, signal: AbortSignal): Promise<string> {
     const { directory, clock, log, meter } = this.#settings;
     const path = this.pathOf(sha256);
     const cached = await hashFile(path, signal);
@@ -78,7 +78,7 @@ export class AssetCache {
         meter?.advanced(mirror.url, bytes, total);
       };
       try {
-        await mirror.fetch({ sha256, path: partial(slot), onProgress }, signal);
+        await mirror.fetch({ sha256, xz, path: partial(slot), onProgress }, signal);
       } catch (error) {
         if (classify(error).code === "DISK_FULL") await rm(partial(slot), { force: true });
         throw error;

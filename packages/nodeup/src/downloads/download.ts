@@ -3,9 +3,7 @@ import { open } from "node:fs/promises";
 import { pipeline, Readable, type Transform } from "node:stream";
 import { createBrotliDecompress, createUnzip } from "node:zlib";
 import {
-  type Clock,
   DaemonError,
-  type Egress,
   errorCode,
   errorMessage,
   formatDuration,
@@ -15,7 +13,8 @@ import {
   withScope,
 } from "@nodeboot/daemon";
 import { feedHash } from "./hash-file.ts";
-import { refused, request, shownUrl } from "./request.ts";
+import { type Links, refused, request, shownUrl } from "./request.ts";
+import { unpackXz } from "./xz.ts";
 
 export { shownUrl };
 
@@ -29,7 +28,7 @@ const DECODERS = new Map<string, () => Transform>([
 
 export type OnProgress = (bytes: number, total: number | undefined) => void;
 
-export interface Transfer {
+export interface Transfer extends Links {
   readonly url: string;
   /** What this already holds is taken as the start of the file. Without one, the bytes are hashed and dropped. */
   readonly path: string | undefined;
@@ -37,8 +36,8 @@ export interface Transfer {
   readonly decode: boolean;
   /** The longest silence. There is no limit on the total time. */
   readonly stallMs: number;
-  readonly egress: Egress;
-  readonly clock: Clock;
+  /** Whether to unpack the file. Its part is then no place to resume from. */
+  readonly xz: boolean | undefined;
   readonly onProgress: OnProgress;
 }
 
@@ -62,7 +61,7 @@ export async function download(transfer: Transfer, parent: AbortSignal): Promise
   let cancelWatch = (): void => {};
   try {
     let hash = createHash("sha256");
-    const held = file ? await feedHash(hash, file, parent) : 0;
+    const held = file && !transfer.xz ? await feedHash(hash, file, parent) : 0;
     course.ranged = held > 0;
     await withScope(parent, async (signal, abort) => {
       let heardAt = clock.monotonic();
@@ -72,7 +71,7 @@ export async function download(transfer: Transfer, parent: AbortSignal): Promise
         else abort(new TimeoutError());
       };
       watch();
-      const reply = await request(url, held, transfer.egress, signal);
+      const reply = await request(url, held, transfer, signal);
       const { statusCode, headers } = reply;
       [course.answered, heardAt] = [true, clock.monotonic()];
       // There is nothing after what we hold. The hash will tell whether that is the whole file.
@@ -94,12 +93,13 @@ export async function download(transfer: Transfer, parent: AbortSignal): Promise
       });
       for (const decoder of transfer.decode ? decoders : [])
         content = pipeline(Readable.from(content), decoder(), () => {});
+      if (transfer.xz) content = unpackXz(content, shownUrl(url));
       let size = start;
       for await (const chunk of content) {
         if ((size += chunk.length) > ASSET_LIMIT) throw oversizeReply(shownUrl(url), ASSET_LIMIT);
         hash.update(chunk);
         await file?.appendFile(chunk);
-        if (file) course.gained = size - held;
+        if (file && !transfer.xz) course.gained = size - held;
       }
     });
     return { ...course, sha256: hash.digest("hex") };

@@ -1,7 +1,8 @@
 import { rename, rm, stat } from "node:fs/promises";
-import { type Clock, DaemonError, type Egress, MiB, unlessMissing } from "@nodeboot/daemon";
+import { parseS3Url } from "@nodeboot/aws";
+import { DaemonError, MiB, unlessMissing } from "@nodeboot/daemon";
 import { download, type OnProgress, type Transfer, type Transferred } from "./download.ts";
-import { shownUrl } from "./request.ts";
+import { type Links, shownUrl } from "./request.ts";
 
 const FIRST_STALL_MS = 10_000;
 const LONGEST_STALL_MS = 120_000;
@@ -10,6 +11,7 @@ const HEADWAY = MiB;
 
 export interface Wanted {
   readonly sha256: string;
+  readonly xz?: boolean | undefined;
   /** Without one, the bytes are hashed and dropped. */
   readonly path: string | undefined;
   readonly onProgress: OnProgress;
@@ -18,7 +20,7 @@ export interface Wanted {
 /** One URL, and what its server has taught us about how to ask it. */
 export class Mirror {
   readonly url: string;
-  readonly #links: { readonly egress: Egress; readonly clock: Clock };
+  readonly #links: Links;
   /** A hung mirror is left quickly; one that is only slow to start gets longer each time. */
   #stallMs: number;
   /** Servers call a stored .tar.gz "encoded" too. This is a guess, and only the hash can tell. */
@@ -26,7 +28,7 @@ export class Mirror {
   #plainNext = false;
   #rangeDoubted = false;
 
-  constructor(url: string, links: { egress: Egress; clock: Clock }, stallMs: number = FIRST_STALL_MS) {
+  constructor(url: string, links: Links, stallMs: number = FIRST_STALL_MS) {
     this.url = url;
     this.#links = links;
     this.#stallMs = stallMs;
@@ -34,13 +36,13 @@ export class Mirror {
   }
 
   /** Ends with bytes of the right hash, or fails once a plain request has failed too or we must wait. */
-  async fetch({ sha256, path, onProgress }: Wanted, signal: AbortSignal): Promise<void> {
-    const { egress, clock } = this.#links;
+  async fetch({ sha256, xz, path, onProgress }: Wanted, signal: AbortSignal): Promise<void> {
+    const { egress, aws, clock } = this.#links;
     let [resume, decode] = [!this.#plainNext, this.#decode];
     let otherReadingTried = false;
     this.#plainNext = false;
     for (;;) {
-      const transfer = { url: this.url, path, decode, stallMs: this.#stallMs, egress, clock, onProgress };
+      const transfer = { url: this.url, path, decode, xz, stallMs: this.#stallMs, egress, aws, clock, onProgress };
       const result = await (resume ? download : downloadAfresh)(transfer, signal);
       if ("sha256" in result && result.sha256 === sha256) return void (this.#decode = decode);
       const failure = "failure" in result ? result.failure : this.#mismatch(result.sha256, sha256);
@@ -53,6 +55,8 @@ export class Mirror {
         if (!misread || !result.encoded || otherReadingTried) throw failure;
         [decode, otherReadingTried] = [!decode, true];
       } else if (!misread && !isRejection(failure, result)) {
+        // S3 always honours a Range.
+        if (parseS3Url(this.url)) throw failure;
         // A failure like any other, unless the Range caused it. One that still gains is doubted only once.
         this.#plainNext = failure.code !== "DOWNLOAD_UNREACHABLE" && (result.gained <= 0 || !this.#rangeDoubted);
         this.#rangeDoubted ||= this.#plainNext;

@@ -1,16 +1,40 @@
 import { unescape } from "node:querystring";
-import { DaemonError, type Egress, MiB, retryAfterMs } from "@nodeboot/daemon";
+import { parseS3Url, type S3Reader, type S3Reply } from "@nodeboot/aws";
+import { type Clock, DaemonError, type Egress, MiB, retryAfterMs } from "@nodeboot/daemon";
 import type { Dispatcher } from "undici";
 
 const REDIRECT_LIMIT = 10;
+
+/** What a download goes through. */
+export interface Links {
+  readonly egress: Egress;
+  readonly aws: { readonly s3: S3Reader };
+  readonly clock: Clock;
+}
+
+type Reply = Omit<S3Reply, "headers"> & Pick<Dispatcher.ResponseData, "headers">;
 
 /** A URL without the parts that can be secret. */
 export function shownUrl(url: string): string {
   return url.replace(/\?.*/, "").replace(/\/\/[^/]*@/, "//");
 }
 
-/** Asks for a file from `offset` on. The reply is a redirect only when that cannot be followed. */
+/** Asks for a file from `offset` on. */
 export async function request(
+  url: string,
+  offset: number,
+  { egress, aws }: Links,
+  signal: AbortSignal,
+): Promise<Reply> {
+  const object = parseS3Url(url);
+  if (!object) return requestHttp(url, offset, egress, signal);
+  const reply = await aws.s3.openObject(object, offset, signal);
+  if (!reply) throw refused(url, { statusCode: 404, headers: {} });
+  return reply;
+}
+
+/** The reply is a redirect only when that cannot be followed. */
+async function requestHttp(
   url: string,
   offset: number,
   egress: Egress,
@@ -44,7 +68,7 @@ function redirectOf({ statusCode, headers }: Dispatcher.ResponseData, from: URL)
   return /^https?:$/.test(target.protocol) ? target : undefined;
 }
 
-export function refused(url: string, { statusCode, headers }: Dispatcher.ResponseData): DaemonError {
+export function refused(url: string, { statusCode, headers }: Omit<Reply, "body">): DaemonError {
   return new DaemonError("DOWNLOAD_REFUSED", `${shownUrl(url)} answered ${statusCode}`, {
     hint: "check that the asset is in the file repository, and that any proxy allows it",
     retryAfterMs: retryAfterMs({ retryAfter: headers["retry-after"]?.toString(), date: headers.date?.toString() }),

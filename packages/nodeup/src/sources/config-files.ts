@@ -2,18 +2,22 @@ import { createReadStream } from "node:fs";
 import { DaemonError, errorMessage, type Log, readLimited } from "@nodeboot/daemon";
 import { CONFIG_SIZE_LIMIT, formatProblem, type Parsed } from "@nodeboot/kops";
 
-export async function readConfigFile(path: string): Promise<string> {
-  return new TextDecoder().decode(await readFileWithin(path, CONFIG_SIZE_LIMIT));
+export async function readConfigFile(path: string, hint?: string): Promise<string> {
+  return new TextDecoder().decode(await readFileWithin(path, CONFIG_SIZE_LIMIT, hint));
 }
 
-export async function readFileWithin(path: string, limit: number): Promise<Buffer> {
+export async function readFileWithin(
+  path: string,
+  limit: number,
+  hint: string = "kOps's user data writes /opt/kops/conf/kube_env.yaml; see /var/log/cloud-init-output.log",
+): Promise<Buffer> {
   try {
     return await readLimited(createReadStream(path), limit, path);
   } catch (cause) {
     if (cause instanceof DaemonError) throw cause;
     throw new DaemonError("CONFIG_UNREADABLE", `cannot read ${path}: ${errorMessage(cause)}`, {
       retryable: false,
-      hint: "kOps's user data writes /opt/kops/conf/kube_env.yaml; see /var/log/cloud-init-output.log",
+      hint,
       cause,
     });
   }
@@ -22,7 +26,11 @@ export async function readFileWithin(path: string, limit: number): Promise<Buffe
 /** Takes a parsed config as it is, with its warnings logged, or refuses it. */
 export type Accept = <T>(parsed: Parsed<T>, file: string) => T;
 
-export function accepting(log: Log, mayHandOver = false): Accept {
+export function accepting(
+  log: Log,
+  mayHandOver = false,
+  hint: string = "correct the cluster or instance group spec, and replace the instance",
+): Accept {
   return (parsed, file) => {
     const problems = parsed.ok ? parsed.warnings : parsed.problems;
     const unknown = problems.filter(({ unknownKey }) => unknownKey).map(({ path }) => path);
@@ -41,7 +49,7 @@ export function accepting(log: Log, mayHandOver = false): Accept {
       .map((error) => `\n  ${formatProblem(error)}`);
     throw new DaemonError("CONFIG_INVALID", `${file} is not valid, and nothing was changed:${errors.join("")}\n`, {
       retryable: false,
-      hint: "correct the cluster or instance group spec, and replace the instance",
+      hint,
     });
   };
 }

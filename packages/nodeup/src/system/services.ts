@@ -8,6 +8,7 @@ import {
   InstanceCredentials,
   type InstanceIdentity,
   readIdentity,
+  S3Reader,
   type StsApi,
   stsApi,
 } from "@nodeboot/aws";
@@ -26,7 +27,12 @@ export interface Services {
   /** Read once. */
   readonly identity: (signal: AbortSignal) => Promise<InstanceIdentity>;
   readonly credentials: InstanceCredentials;
-  readonly aws: { readonly ec2: Ec2Api; readonly autoScaling: AutoScalingApi; readonly sts: StsApi };
+  readonly aws: {
+    readonly ec2: Ec2Api;
+    readonly autoScaling: AutoScalingApi;
+    readonly sts: StsApi;
+    readonly s3: S3Reader;
+  };
   readonly egress: Egress;
   readonly cache: AssetCache;
   /** In place of those in resolv.conf. */
@@ -47,8 +53,8 @@ export function createServices(
   const identity: Services["identity"] = async (signal) => (known ??= await readIdentity(imds, signal));
   const region = async (signal: AbortSignal): Promise<string> => (await identity(signal)).region;
   const api = { region, credentials, egress, clock };
-  const aws = { ec2: ec2Api(api), autoScaling: autoScalingApi(api), sts: stsApi(api) };
+  const aws = { ec2: ec2Api(api), autoScaling: autoScalingApi(api), sts: stsApi(api), s3: new S3Reader(api, env) };
   const meter = terminal && new DownloadMeter(terminal, clock);
-  const downloads = new AssetCache({ directory: cache, egress, clock, log, meter });
+  const downloads = new AssetCache({ directory: cache, egress, aws, clock, log, meter });
   return { root, exec, imds, identity, credentials, aws, egress, cache: downloads, dnsServer, clock, random, log };
 }

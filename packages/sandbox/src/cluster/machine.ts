@@ -11,6 +11,7 @@ export interface Surroundings {
   readonly directory: string;
   readonly distDirectory: string;
   readonly aws: { readonly url: string };
+  readonly s3: { readonly url: string };
   readonly dns: { readonly address: string };
 }
 
@@ -62,6 +63,7 @@ export class Machine {
       ...this.env,
       AWS_EC2_METADATA_SERVICE_ENDPOINT: this.imds.url,
       AWS_ENDPOINT_URL: this.surroundings.aws.url,
+      AWS_ENDPOINT_URL_S3: this.surroundings.s3.url,
     };
     const run = new Run({ executable, args, env, cwd: this.directory, notifyFile });
     this.runs.push(run);

@@ -32,7 +32,7 @@ function archiveOf(
 ): { name: string; sha256: string; urls: readonly string[] } {
   const asset = parseAsset(`${hash}@${sources.join(",")}`);
   if (asset?.sha256) return { ...asset, sha256: asset.sha256 };
-  throw new DaemonError("ASSET_UNUSABLE", `${path} needs a SHA-256 hash and HTTP or HTTPS sources`, {
+  throw new DaemonError("ASSET_UNUSABLE", `${path} needs a SHA-256 hash and HTTP, HTTPS or S3 sources`, {
     retryable: false,
     hint: "check the build that kubernetesVersion names, and run kops update cluster",
   });
