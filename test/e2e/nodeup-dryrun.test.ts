@@ -51,8 +51,7 @@ t.test("what is not built is refused by name, before any change", async (t) => {
     ControlPlane: (_, boot) => (boot.InstanceGroupRole = "ControlPlane"),
     gce: (_, boot) => (boot.CloudProvider = "gce"),
     gossip: (config) => (config.usesLegacyGossip = true),
-    gvisor: (config) => (config.GVisor = { enabled: true }),
-    flatcar: (_config, _boot, worker) => worker.write("/etc/os-release", "ID=flatcar\nVERSION_ID=4081.2.0\n"),
+    alpine: (_config, _boot, worker) => worker.write("/etc/os-release", "ID=alpine\nVERSION_ID=3.21.0\n"),
   };
   const { sandbox } = await startCluster(t);
   for (const [name, edit] of Object.entries(cases)) {

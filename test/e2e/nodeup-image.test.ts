@@ -57,7 +57,7 @@ t.test("after a bake a boot downloads nothing, and after a stale one only what d
 });
 
 for (const [code, cause] of Object.entries({
-  UNSUPPORTED: (worker) => worker.configure((config) => (config.GVisor = { enabled: true })),
+  UNSUPPORTED: (worker) => worker.configure((config) => (config.usesLegacyGossip = true)),
   CONFIG_NEWER: (worker) => worker.configure((config) => (config.KubeletConfig.fromTheFuture = true)),
   "SWITCHED_OFF by a file": (worker) => worker.write("/etc/nodeboot/disabled", ""),
   "SWITCHED_OFF by a fileAsset": (worker) =>

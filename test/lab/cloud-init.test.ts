@@ -168,11 +168,11 @@ t.test("a warm pool's hook is completed only after cloud-init has finished", asy
 
 t.test("a refused config goes to kOps's nodeup once user data has installed it, and after a reboot", async (t) => {
   const cluster = await startLabCluster(t);
-  cluster.worker.configure((config) => (config.GVisor = { enabled: true }));
+  cluster.worker.configure((config) => (config.usesLegacyGossip = true));
   const releaseInstaller = cluster.sandbox.assets.inject({ action: KOPS_NODEUP, status: 503 });
   const guest = await boot(cluster);
   await guest.until(`systemctl is-failed ${NODEUP_UNIT}`);
-  t.match(await guest.journal("-t nodeup -p err"), /GVisor.*HAND_OVER_PENDING/);
+  t.match(await guest.journal("-t nodeup -p err"), /usesLegacyGossip.*HAND_OVER_PENDING/);
   releaseInstaller();
   await assertHandsOver(t, guest, "UNSUPPORTED");
 

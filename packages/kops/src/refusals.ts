@@ -38,14 +38,13 @@ export function bootRefusals({ CloudProvider, InstanceGroupRole, ConfigServer }:
   );
 }
 
-/** What our nodeup refuses in nodeupconfig.yaml on any machine. It also refuses some distributions, and NVIDIA where there is a GPU. */
+/** What our nodeup refuses in nodeupconfig.yaml on any machine. It also refuses some distributions. */
 export function configRefusals(config: NodeupConfig): string[] {
   return [
     ...named(
       config.APIServerConfig && "APIServerConfig",
       config.ControlPlaneConfig && "ControlPlaneConfig",
       config.usesLegacyGossip && "usesLegacyGossip (gossip DNS)",
-      (config.GVisor?.enabled || config.containerdConfig.gvisor?.enabled) && "GVisor",
     ),
     ...containerdRefusals(config),
     ...extrasRefusals(config),

@@ -27,6 +27,7 @@ const TRAITS = {
   setsInotifyWatches: ["1.30", "1.35"],
   /** kube-proxy mounts its kubeconfig's folder, and not the file. */
   proxyMountsFolder: ["1.36", "1.37"],
+  gvisor: ["1.36", "1.37"],
   etcdLeases: ["1.36", "1.37"],
   /** User data fetches nodeup.xz, at a URL that it gives without the suffix. */
   nodeupIsCompressed: ["1.37", "1.37"],

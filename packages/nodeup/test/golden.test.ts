@@ -58,6 +58,14 @@ const CASES = {
     on("ubuntu", "22.04"),
     { release: "1.30" },
   ],
+  "nvidia-gvisor-ubuntu": [
+    { NvidiaGPU: { enabled: true }, GVisor: { enabled: true } },
+    on("ubuntu", "24.04", { instanceType: { ...WITH_ENIS.instanceType, gpuMakers: ["nvidia"] } }),
+  ],
+  "kubenet-flatcar": [
+    { UsesKubenet: true, Networking: { nonMasqueradeCIDR: "100.64.0.0/10" } },
+    on("flatcar", "4230.2.1", { usesResolved: true }),
+  ],
   "operator-additions": [
     {
       Assets: { amd64: [...ASSETS, asset("crictl-v1.35.0-linux-amd64.tar.gz")] },

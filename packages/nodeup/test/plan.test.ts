@@ -137,19 +137,16 @@ t.test("Cilium's mounts are never restarted, and systemd's own is left to it", a
 });
 
 t.test("everything unsupported is named in one refusal", async (t) => {
-  const config = { GVisor: { enabled: true }, usesLegacyGossip: true };
-  t.throws(() => plan(config, { distribution: { id: "flatcar", version: "4081" } }), {
+  const config = { usesLegacyGossip: true };
+  t.throws(() => plan(config, { distribution: { id: "alpine", version: "3" } }), {
     code: "UNSUPPORTED",
     retryable: false,
-    message: /flatcar 4081.*; usesLegacyGossip.*; GVisor$/,
+    message: /alpine 3.*; usesLegacyGossip/,
   });
   t.doesNotThrow(() => plan({ Hooks: [null, null], NvidiaGPU: { enabled: false }, FileAssets: [] }));
   t.doesNotThrow(() =>
     chooseSource({ ...BOOT, CloudProvider: "AWS", InstanceGroupRole: "node" }, undefined, { clock: new FakeClock() }),
   );
-  const onInstance = (gpuMakers) => plan({ NvidiaGPU: { enabled: true } }, { instanceType: { name: "g9", gpuMakers } });
-  t.doesNotThrow(() => onInstance([]));
-  t.throws(() => onInstance(["nvidia"]), { code: "UNSUPPORTED", message: /NvidiaGPU \(g9 has a GPU/ });
   t.throws(() => chooseSource({ CloudProvider: "gce", InstanceGroupRole: "ControlPlane" }), {
     code: "UNSUPPORTED",
     message: /CloudProvider gce.*InstanceGroupRole ControlPlane.*no ConfigServer/,

@@ -77,8 +77,8 @@ t.test("user data beside its config", async (t) => {
   await finds(t, "a config alone", { config }, [/^not checked CONFIG_HASH_MISMATCH config/]);
   await finds(t, "a script that is cut short", { script: script.slice(0, -200) }, [/^not checked CONFIG_REFUSED/]);
 
-  await finds(t, "gVisor", await pair((config) => (config.GVisor = { enabled: true })), [
-    /^error CONFIG_REFUSED config: .*GVisor/,
+  await finds(t, "gossip DNS", await pair((config) => (config.usesLegacyGossip = true)), [
+    /^error CONFIG_REFUSED config: .*usesLegacyGossip/,
   ]);
   await finds(t, "another role", await pair((_, boot) => (boot.InstanceGroupRole = "APIServer")), [
     /^error CONFIG_REFUSED script: .*APIServer/,

@@ -1,5 +1,5 @@
 import * as z from "zod/mini";
-import { absolutePath, duration, line, mapOf, struct, version } from "./values.ts";
+import { absolutePath, duration, line, mapOf, matching, struct, version } from "./values.ts";
 
 export interface ContainerdConfig {
   readonly version?: string;
@@ -35,6 +35,10 @@ export interface CustomBuild {
 
 export interface OptionalRuntime {
   readonly enabled?: boolean;
+  /** NVIDIA's driver. */
+  readonly package?: string;
+  /** How gVisor intercepts system calls. */
+  readonly platform?: string;
 }
 
 export function containerdSchema(): z.ZodMiniType<ContainerdConfig> {
@@ -72,7 +76,7 @@ export function additionPath(key: string): string[] | undefined {
 export function nvidiaSchema(): z.ZodMiniType<OptionalRuntime> {
   return struct({
     enabled: z.boolean(),
-    package: line(),
+    package: matching(/^(\w[\w.+:~=*/@^-]*)?$/, "a package name"),
     image: line(),
     dcgmExporter: struct({ enabled: z.boolean() }),
   });

@@ -46,8 +46,21 @@ export function hasApiPath(endpoint: string): boolean {
   return /[^/]\/v2\/[^/]/.test(endpoint);
 }
 
+export interface ContainerdHost {
+  /** containerd comes with the distribution. */
+  readonly fromImage?: boolean;
+  /** Those that nodeup defines beside runc. */
+  readonly runtimes?: readonly string[];
+}
+
 /** The operator's settings, as this version of containerd reads them. */
-export function reviewContainerd(config: ContainerdConfig, release: Capabilities): Reviewed<ContainerdSettings> {
+export function reviewContainerd(
+  spec: ContainerdConfig,
+  release: Capabilities,
+  { fromImage = false, runtimes = [] }: ContainerdHost = {},
+): Reviewed<ContainerdSettings> {
+  // The spec's version says nothing of the image's containerd, so this release writes what any containerd 2 reads.
+  const config = fromImage && release.containerdConfigFrom3 ? { ...spec, version: "2.0.0" } : spec;
   const version = fileVersion(config, release);
   const given = { ...config, fileVersion: version, inlineMirrors: release.containerdConfigAlways2 };
   const none = { version, inlineMirrors: false, additions: [], mirrors: {} };
@@ -64,7 +77,7 @@ export function reviewContainerd(config: ContainerdConfig, release: Capabilities
   const placed = Object.entries(given.configAdditions ?? {})
     .sort(([a], [b]) => (a < b ? -1 : 1))
     .flatMap(([name, value]) => reviewAddition(name, value, given, aboutAddition) ?? []);
-  const unshadowed = sift(placed, aboutAddition, (addition) => conflict(addition, placed, given));
+  const unshadowed = sift(placed, aboutAddition, (addition) => conflict(addition, placed, given, runtimes));
   const { additions, mirrors, inlineMirrors } = reviewRegistries(unshadowed, given, aboutAddition);
 
   const ownPath = additions.findLast(({ path }) => dottedKey(path) === "registry.config_path")?.value;
@@ -160,7 +173,12 @@ function convert(value: string | number, type: KeyType): Addition["value"] | und
   }
 }
 
-function conflict({ name, path, value }: Addition, all: readonly Addition[], config: Target): string | false {
+function conflict(
+  { name, path, value }: Addition,
+  all: readonly Addition[],
+  config: Target,
+  runtimes: readonly string[],
+): string | false {
   const isInPlace = (key: string): boolean => samePath(additionPath(key) ?? [], path);
   if (!isInPlace(name) && all.some((other) => isInPlace(other.name) && samePath(other.path, path))) {
     return "another addition sets that key";
@@ -172,7 +190,10 @@ function conflict({ name, path, value }: Addition, all: readonly Addition[], con
   }
   const defines = (other: Addition): boolean =>
     other.path[0] === "imports" || dottedKey(other.path).startsWith(`containerd.runtimes.${String(value)}.`);
-  const isUndefined = dottedKey(path) === "containerd.default_runtime_name" && value !== "runc" && !all.some(defines);
+  const isUndefined =
+    dottedKey(path) === "containerd.default_runtime_name" &&
+    !["runc", ...runtimes].includes(String(value)) &&
+    !all.some(defines);
   return isUndefined && "no addition defines that runtime";
 }
 

@@ -1,10 +1,10 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { DaemonError, type Runtime } from "@nodeboot/daemon";
+import { ownUnitFile } from "../facts/layout.ts";
 import { feedWatchdog } from "../run/watchdog.ts";
 import { SerialConsole } from "../status/console.ts";
 import { childEnvironment } from "../system/exec.ts";
-import { OWN_UNIT_FILE } from "../system/paths.ts";
 import type { Root } from "../system/root.ts";
 
 // kOps's nodeup could do no better with these.
@@ -64,6 +64,6 @@ async function handOver(reason: DaemonError, root: Root, runtime: Runtime): Prom
 
 /** kOps's installer writes its oneshot only after the download has been verified, and quotes nothing in it. */
 async function installedCommand(root: Root): Promise<string[]> {
-  const unit = (await root.readText(OWN_UNIT_FILE)) ?? "";
+  const unit = (await root.readText(await ownUnitFile(root))) ?? "";
   return (/^Type=oneshot$/m.test(unit) && /^ExecStart=(.+)$/m.exec(unit)?.[1]?.trim().split(/\s+/)) || [];
 }

@@ -1,9 +1,10 @@
 import { type Runtime, writeFileAtomic } from "@nodeboot/daemon";
 import unit from "../../../../systemd/kops-configuration.service";
 import settings from "../../../../systemd/kops-configuration.service.d/nodeboot.conf";
+import { ownUnitFile } from "../facts/layout.ts";
 import { renderCommand } from "../plan/render/command-line.ts";
 import { renderEnvironment } from "../plan/render/environment-file.ts";
-import { OWN_UNIT, OWN_UNIT_FILE } from "../system/paths.ts";
+import { OWN_UNIT } from "../system/paths.ts";
 import type { Services } from "../system/services.ts";
 import { Systemd } from "../system/systemd.ts";
 
@@ -21,12 +22,13 @@ export async function installUnit(
   runtime: Runtime,
 ): Promise<void> {
   const { env, signal, print } = runtime;
+  const path = await ownUnitFile(root);
   const text = [
     "# Written by nodeup --install-systemd-unit.",
     unit.slice(unit.indexOf("[Install]")),
     settings.replace(/^\w+=\n/gm, "").replace(/^ExecStart=.*$/m, () => `ExecStart=${renderCommand(command)}`),
   ].join("\n");
-  if (dryrun) return print(`would write ${OWN_UNIT_FILE}, enable it and restart it:\n${text}`);
+  if (dryrun) return print(`would write ${path}, enable it and restart it:\n${text}`);
 
   const variables = Object.fromEntries(
     Object.entries(env).flatMap(([name, value]) => (value && PASSED_ON.test(name) ? [[name, value]] : [])),
@@ -34,8 +36,8 @@ export async function installUnit(
   await writeFileAtomic(await root.locateEntry(ENVIRONMENT_FILE), [...renderEnvironment(variables), ""].join("\n"), {
     mode: 0o600,
   });
-  await writeFileAtomic(await root.locateEntry(OWN_UNIT_FILE), text, { mode: 0o644 });
-  if (!exec) return log.info(`wrote ${OWN_UNIT_FILE}; skipped under --root: enabling and starting it`);
+  await writeFileAtomic(await root.locateEntry(path), text, { mode: 0o644 });
+  if (!exec) return log.info(`wrote ${path}; skipped under --root: enabling and starting it`);
   const systemd = new Systemd(exec);
   // This reloads systemd as well.
   await systemd.run(["enable", OWN_UNIT], signal);

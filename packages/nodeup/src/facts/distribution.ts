@@ -31,7 +31,7 @@ export function isRelease(distribution: Distribution, id: string, since: number)
 }
 
 export function isSupported(distribution: Distribution): boolean {
-  const oldest = { ubuntu: 22.04, debian: 12, amzn: 2023, rhel: 9, rocky: 9 };
+  const oldest = { ubuntu: 22.04, debian: 12, amzn: 2023, rhel: 9, rocky: 9, flatcar: 0 };
   return Object.entries(oldest).some(([id, since]) => isRelease(distribution, id, since));
 }
 

@@ -66,8 +66,8 @@ export async function gatherFacts(inputs: FactInputs, signal: AbortSignal): Prom
     distribution,
     identity,
     nodeName,
-    // Ubuntu always runs systemd-resolved, though it may not have written its list yet.
-    usesResolved: hasUplinks || distribution.id === "ubuntu",
+    // These always run systemd-resolved, though it may not have written its list yet.
+    usesResolved: hasUplinks || ["ubuntu", "flatcar"].includes(distribution.id),
     lifecycleState,
     warming: lifecycleState?.startsWith("Warmed:") ?? false,
     localIpv4,

@@ -1,8 +1,9 @@
 import { firstOfEach } from "@nodeboot/kops";
 import { usesApt } from "../facts/distribution.ts";
+import { layoutOf } from "../facts/layout.ts";
 import type { CertificateRequest } from "../pki/certificates.ts";
 import { unusedAssetNotes } from "./assets.ts";
-import type { PlanInput } from "./builder.ts";
+import type { Contribution, PlanInput } from "./builder.ts";
 import { fileAssets, givingWay } from "./components/file-assets.ts";
 import { hooks } from "./components/hooks.ts";
 import { ids, PACKAGES_TASK } from "./make-task.ts";
@@ -24,12 +25,10 @@ export interface Plan {
 export function buildPlan(input: PlanInput): Plan {
   refuseUnsupported(input);
   const parts = ROLES[input.role].map((build) => build(input));
-  const manager = usesApt(input.facts.distribution) ? "apt" : "dnf";
-  const names = [...new Set(parts.flatMap((part) => part.packages ?? []))].sort();
   const certificates = parts.flatMap((part) => part.certificates ?? []);
   const own: Task[] = [
     { id: BOOTSTRAP_TASK, kind: "certificates", requests: certificates, after: [] },
-    { id: PACKAGES_TASK, kind: "packages", manager, names, after: [] },
+    packagesTask(input, parts),
     ...parts.flatMap((part) => part.tasks ?? []),
   ];
 
@@ -55,6 +54,22 @@ export function buildPlan(input: PlanInput): Plan {
     certificates,
     tasks,
     notes: [...notes, ...inertSettingNotes(input), ...unusedAssetNotes(input, tasks)],
+  };
+}
+
+function packagesTask({ facts: { distribution } }: PlanInput, parts: readonly Contribution[]): Task {
+  if (layoutOf(distribution).immutable) return { id: PACKAGES_TASK, kind: "milestone", after: [] };
+  const keys = parts.flatMap((part) => part.aptKeys ?? []);
+  const sources = parts
+    .flatMap((part) => part.tasks ?? [])
+    .filter((task) => task.kind === "file" && task.path.startsWith("/etc/apt/sources.list.d/"));
+  return {
+    id: PACKAGES_TASK,
+    kind: "packages",
+    manager: usesApt(distribution) ? "apt" : "dnf",
+    names: [...new Set(parts.flatMap((part) => part.packages ?? []))].sort(),
+    ...(keys.length > 0 && { keys }),
+    after: ids(sources),
   };
 }
 

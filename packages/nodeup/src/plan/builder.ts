@@ -1,7 +1,7 @@
 import type { Capabilities, NodeupConfig } from "@nodeboot/kops";
 import type { HostFacts } from "../facts/index.ts";
 import type { CertificateRequest } from "../pki/certificates.ts";
-import type { Task, TaskId } from "./task.ts";
+import type { AptKey, Task, TaskId } from "./task.ts";
 
 /** What a source says that a node should be, on whichever machine. */
 export interface NodeSpec {
@@ -26,6 +26,8 @@ export interface PlanInput extends NodeSpec {
 export interface Contribution {
   readonly tasks?: readonly Task[];
   readonly packages?: readonly string[];
+  /** For the apt sources among `tasks`, which the packages wait for. */
+  readonly aptKeys?: readonly AptKey[];
   readonly certificates?: readonly CertificateRequest[];
   /** The unit tasks that kubelet waits for. It waits for every task of another kind anyway. */
   readonly beforeKubelet?: readonly TaskId[];

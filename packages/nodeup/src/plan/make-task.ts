@@ -1,4 +1,6 @@
 import { posix } from "node:path";
+import { layoutOf } from "../facts/layout.ts";
+import type { PlanInput } from "./builder.ts";
 import { renderUnit, type UnitFile } from "./render/unit-file.ts";
 import type { CommandTask, FileTask, Task, TaskId, UnitTask } from "./task.ts";
 
@@ -46,8 +48,8 @@ export function directory(given: string): Task {
   return { id: fileId(path), kind: "directory", path, mode: 0o755, after: [] };
 }
 
-export function unitFile(name: string, sections: UnitFile, options?: FileOptions): Task {
-  return linesFile(`${UNIT_DIRECTORY}/${name}`, renderUnit(sections), options);
+export function unitFile({ facts }: PlanInput, name: string, sections: UnitFile, options?: FileOptions): Task {
+  return linesFile(`${layoutOf(facts.distribution).units}/${name}`, renderUnit(sections), options);
 }
 
 /** Enabled and running, unless the options say otherwise. */

@@ -13,6 +13,7 @@ import { kubeProxy } from "./components/kube-proxy.ts";
 import { kubelet } from "./components/kubelet.ts";
 import { logRotation } from "./components/log-rotation.ts";
 import { registryLogin } from "./components/registry-login.ts";
+import { gvisor, nvidia } from "./components/runtimes.ts";
 import { slices } from "./components/slices.ts";
 import { timeSync } from "./components/time-sync.ts";
 import { updatePolicy } from "./components/update-policy.ts";
@@ -21,6 +22,8 @@ import { volumes } from "./components/volumes.ts";
 const EVERY_NODE: readonly Builder[] = [
   containerd,
   containerTools,
+  nvidia,
+  gvisor,
   images,
   kubelet,
   slices,

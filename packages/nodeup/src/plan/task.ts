@@ -88,6 +88,13 @@ export interface PackagesTask {
   readonly kind: "packages";
   readonly manager: "apt" | "dnf";
   readonly names: readonly string[];
+  readonly keys?: readonly AptKey[];
+}
+
+/** A repository's signing key, in ASCII armour at an HTTPS URL. */
+export interface AptKey {
+  readonly url: string;
+  readonly path: string;
 }
 
 /** Loads the settings under /etc/sysctl.d when a task in `triggers` has changed one. */

@@ -1,23 +1,31 @@
 import { DaemonError } from "@nodeboot/daemon";
-import { configRefusals, wantsNvidia } from "@nodeboot/kops";
+import { configRefusals, effectiveFileAssets, effectiveVolumes } from "@nodeboot/kops";
 import { isSupported } from "../facts/distribution.ts";
+import { isReadOnly, layoutOf } from "../facts/layout.ts";
 import type { PlanInput } from "./builder.ts";
 
-const DISTRIBUTIONS = "Ubuntu from 22.04, Debian from 12, Amazon Linux 2023, and RHEL and Rocky from 9";
+const DISTRIBUTIONS = "Ubuntu from 22.04, Debian from 12, Amazon Linux 2023, RHEL and Rocky from 9, and Flatcar";
 
-export function refuseUnsupported({ config, facts: { distribution, instanceType } }: PlanInput): void {
+export function refuseUnsupported({ config, facts: { distribution } }: PlanInput): void {
   const release = `${distribution.id} ${distribution.version}`.trim();
+  const readOnly = (what: string, entries: readonly { path: string }[]): string[] =>
+    entries
+      .filter(({ path }) => isReadOnly(distribution, path))
+      .map(({ path }) => `the ${what} at ${path} (/usr is read-only on ${distribution.id}; use /opt or /etc)`);
   refuse([
     ...(isSupported(distribution) ? [] : [`the distribution ${release} (only ${DISTRIBUTIONS})`]),
-    ...(wantsNvidia(config) && instanceType?.gpuMakers.length ? [`NvidiaGPU (${instanceType.name} has a GPU)`] : []),
+    ...readOnly("fileAsset", effectiveFileAssets(config)),
+    ...readOnly("volumeMount", effectiveVolumes(config)),
     ...configRefusals(config),
   ]);
 }
 
 /** Settings that are accepted because kOps does nothing with them on this worker either. */
-export function inertSettingNotes({ config }: PlanInput): string[] {
+export function inertSettingNotes({ config, facts: { distribution } }: PlanInput): string[] {
   return [
-    ...(wantsNvidia(config) ? ["NvidiaGPU has no effect, as in kOps: this instance has no GPU"] : []),
+    ...(config.packages?.length && layoutOf(distribution).immutable
+      ? [`packages has no effect, as in kOps: ${distribution.id} has no package manager`]
+      : []),
     ...(config.Networking.egressProxy
       ? ["Networking.egressProxy has no effect, as in kOps: user data sets a worker's proxy"]
       : []),

@@ -3,6 +3,7 @@ import { classify, SILENT_LOG } from "@nodeboot/daemon";
 import { capabilitiesOf, parseNodeupConfig } from "@nodeboot/kops";
 import pLimit from "p-limit";
 import { usesApt } from "../facts/distribution.ts";
+import { layoutOf } from "../facts/layout.ts";
 import { buildPlan, type Plan } from "../plan/assemble.ts";
 import { unitId } from "../plan/make-task.ts";
 import { type Leftover, withRemovals } from "../plan/removals.ts";
@@ -40,7 +41,7 @@ export async function planChangeover(plan: Plan, machine: Machine, signal: Abort
   const byPlace = async (entries: readonly LedgerEntry[]): Promise<Map<string, LedgerEntry>> =>
     new Map(await pLimit(32).map(entries, async (entry) => [await root.locateEntry(entry.path), entry] as const));
   const known = await byPlace((await loadLedger(root, log)) ?? (await inheritedEntries(plan, machine)));
-  const wanted = await byPlace(entriesOf(plan.tasks));
+  const wanted = await byPlace(entriesOfPlan(plan));
   const dropped = [...known].flatMap(([place, entry]) => (wanted.has(place) ? [] : entry));
   const during = [...wanted].map(([place, entry]) => inTransit(known.get(place), entry));
 
@@ -75,20 +76,31 @@ export async function planChangeover(plan: Plan, machine: Machine, signal: Abort
   };
 }
 
+/** A unit's file is known by its place, which differs between distributions. */
+function entriesOfPlan({ tasks, input }: Plan, inherited = false): LedgerEntry[] {
+  const { units } = layoutOf(input.facts.distribution);
+  const names = new Map<string, string>(
+    tasks.flatMap((task) => (task.kind === "unit" ? [[`${units}/${task.name}`, task.name] as const] : [])),
+  );
+  return entriesOf(tasks, inherited).map((entry) =>
+    names.has(entry.path) ? { ...entry, unit: names.get(entry.path) } : entry,
+  );
+}
+
 /** What a nodeup that kept no ledger, ours or kOps's, has written here. */
 async function inheritedEntries(plan: Plan, { root, log }: Machine): Promise<LedgerEntry[]> {
   const saved = await loadNodeState(root, SILENT_LOG);
-  if (!saved) return (await root.exists(KUBELET_KUBECONFIG)) ? entriesOf(plan.tasks, true) : [];
+  if (!saved) return (await root.exists(KUBELET_KUBECONFIG)) ? entriesOfPlan(plan, true) : [];
   try {
     const parsed = parseNodeupConfig(saved.config.text);
     const { config, secrets } = specOf(accepting(SILENT_LOG)(parsed, "the saved config"), saved.config.secrets);
-    return entriesOf(
-      buildPlan({ ...plan.input, config, secrets, release: capabilitiesOf(saved.release?.name ?? "1.36") }).tasks,
+    return entriesOfPlan(
+      buildPlan({ ...plan.input, config, secrets, release: capabilitiesOf(saved.release?.name ?? "1.36") }),
       true,
     );
   } catch (error) {
     log.warn(classify(error).within("files that only the previous config held are left, as it cannot be target"));
-    return entriesOf(plan.tasks, true);
+    return entriesOfPlan(plan, true);
   }
 }
 
@@ -118,7 +130,14 @@ async function asLeftover(entry: LedgerEntry, plan: Plan, machine: Machine, sign
   return written ? { ...leftover, retires: unit } : leftover;
 }
 
-async function isPackaged(path: string, { input }: Plan, { exec }: Machine, signal: AbortSignal): Promise<boolean> {
+async function isPackaged(
+  path: string,
+  { input }: Plan,
+  { exec, root }: Machine,
+  signal: AbortSignal,
+): Promise<boolean> {
+  // Flatcar's /etc is an overlay on the files that it ships.
+  if (input.facts.distribution.id === "flatcar") return root.exists(`/usr/share/flatcar${path}`);
   if (!exec) return false;
   // dpkg knows a file by the name in its package, which may be that from before /lib became a link.
   for (const name of new Set([path, path.replace(/^\/usr(?=\/(lib|s?bin)\/)/, "")])) {

@@ -5,8 +5,6 @@ export const RUN_DIRECTORY = "/run/nodeup";
 export const CACHE_DIRECTORY = "/var/cache/nodeup";
 
 export const OWN_UNIT = "kops-configuration.service";
-/** kOps's installer writes the same file. */
-export const OWN_UNIT_FILE = `/usr/lib/systemd/system/${OWN_UNIT}`;
 /** Where user data looks for kOps's nodeup before it downloads one. */
 export const KOPS_NODEUP = "/opt/kops/bin/nodeup";
 /** While this exists, or the config has a fileAsset here, a baked image leaves the node to kOps's nodeup. */

@@ -30,8 +30,10 @@ export async function applyHosts({ path, records }: HostsTask, { root, beforeCha
   const before = (await root.readText(path)) ?? "";
   const after = withRecords(before, records);
   if (after === before) return "unchanged";
-  const located = await root.locate(path);
-  const stats = await unlessMissing(stat(located));
+  const target = await root.locate(path);
+  // A link into /usr, which Flatcar keeps read-only, gives way to a file.
+  const located = target.startsWith(`${await root.locate("/usr")}/`) ? await root.locateEntry(path) : target;
+  const stats = await unlessMissing(stat(target));
   await beforeChange();
   try {
     await writeFileAtomic(located, after, { mode: (stats?.mode ?? 0o644) & 0o7777, owner: stats });

@@ -1,4 +1,5 @@
 import type { Action } from "../../plan/task.ts";
+import { withAptKeys } from "./apt-keys.ts";
 import { applyArchive, applyAsset, applyDownload, checkDownload } from "./assets.ts";
 import { certificatesHandler, credentialHandler } from "./certificates.ts";
 import { applyCommand } from "./command.ts";
@@ -30,7 +31,7 @@ const HANDLERS: { [Kind in keyof TaskOfKind]: Handler<TaskOfKind[Kind]> } = {
   "ipv6-prefix": onSystem(applyPrefix, describePrefix),
   milestone: { check: () => undefined, apply: () => Promise.resolve("unchanged") },
   module: onSystem(applyModule, describeModule),
-  packages: onSystem(applyPackages, describePackages),
+  packages: withAptKeys(onSystem(applyPackages, describePackages)),
   "pod-restart": onSystem(
     applyPodRestart,
     ({ container }, { triggered }) => triggered && `restart ${container}, if it is running`,

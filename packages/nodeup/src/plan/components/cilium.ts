@@ -7,12 +7,13 @@ const ETCD_CLIENT = "etcd-client-cilium";
 const ETCD_SIGNER = "etcd-clients-ca-cilium";
 const PKI_DIRECTORY = "/etc/kubernetes/pki/cilium";
 
-export function ciliumMounts({ config, facts }: PlanInput): Contribution {
+export function ciliumMounts(input: PlanInput): Contribution {
+  const { config, facts } = input;
   if (!config.Networking.cilium) return {};
   const tasks = [
     // Where systemd has mounted this itself, it refuses a unit for it.
-    ...(facts.bpfMounted ? [] : mount("sys-fs-bpf.mount", { What: "bpffs", Where: "/sys/fs/bpf", Type: "bpf" })),
-    ...mount("run-cilium-cgroupv2.mount", { What: "cgroup2", Where: "/run/cilium/cgroupv2", Type: "cgroup2" }),
+    ...(facts.bpfMounted ? [] : mount(input, "sys-fs-bpf.mount", { What: "bpffs", Where: "/sys/fs/bpf", Type: "bpf" })),
+    ...mount(input, "run-cilium-cgroupv2.mount", { What: "cgroup2", Where: "/run/cilium/cgroupv2", Type: "cgroup2" }),
   ];
   return { tasks, beforeKubelet: ids(tasks) };
 }
@@ -32,8 +33,8 @@ export function ciliumEtcd({ config }: PlanInput): Contribution {
 }
 
 /** The unit has no triggers: a restart would unmount the file system under a running Cilium. */
-function mount(name: string, settings: { What: string; Where: string; Type: string }): Task[] {
-  const definition = unitFile(name, {
+function mount(input: PlanInput, name: string, settings: { What: string; Where: string; Type: string }): Task[] {
+  const definition = unitFile(input, name, {
     Unit: {
       Description: `The ${settings.Type} file system for Cilium`,
       DefaultDependencies: "no",

@@ -1,3 +1,4 @@
+import { layoutOf } from "../../facts/layout.ts";
 import { executables, hasAsset } from "../assets.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
 
@@ -12,7 +13,11 @@ export function containerTools(input: PlanInput): Contribution {
   const tasks = TOOLS.filter(
     ({ name, setting }) => hasAsset(input, name) && (settings[setting] || !settings.skipInstall),
   ).map(({ name }) =>
-    executables(input, name, { members: `^${name}$`, directory: "/usr/local/bin", required: [name] }),
+    executables(input, name, {
+      members: `^${name}$`,
+      directory: layoutOf(input.facts.distribution).tools,
+      required: [name],
+    }),
   );
   const notes = TOOLS.filter(({ name, setting }) => settings[setting] && !hasAsset(input, name)).map(
     ({ name, setting }) => `containerdConfig.${setting} has no effect, as in kOps: Assets lists no ${name}`,

@@ -4,7 +4,6 @@ import {
   type ContainerdSettings,
   criPath,
   hasApiPath,
-  type NodeupConfig,
   REGISTRY_DIRECTORY,
 } from "@nodeboot/kops";
 import { stringify } from "smol-toml";
@@ -12,6 +11,7 @@ import type { PlanInput } from "../builder.ts";
 import { file, linesFile } from "../make-task.ts";
 import type { Task } from "../task.ts";
 import { CNI_TEMPLATE } from "./kubenet.ts";
+import { extraRuntimes } from "./runtimes.ts";
 
 export const CONFIG_FILE = "/etc/containerd/config.toml";
 /** Any of these files can hold a registry's login, and only containerd reads them. */
@@ -46,7 +46,8 @@ export function mirrorFiles({ mirrors, inlineMirrors }: ContainerdSettings): Tas
 }
 
 /** One line for the settings that kOps accepts and then does not apply. */
-export function containerdNotes({ containerdConfig: settings, UsesKubenet }: NodeupConfig): string[] {
+export function containerdNotes(input: PlanInput): string[] {
+  const { containerdConfig: settings, UsesKubenet } = input.config;
   const { skipInstall, configOverride, configAdditions = {}, registryMirrors = {}, nri } = settings;
   if (!skipInstall && configOverride === undefined) {
     if (nri && nri.enabled !== false && /^v?1\.[0-6](\D|$)/.test(settings.version ?? "")) {
@@ -62,6 +63,7 @@ export function containerdNotes({ containerdConfig: settings, UsesKubenet }: Nod
     nri,
     selinuxEnabled: settings.selinuxEnabled,
     "kubenet's CNI template": UsesKubenet,
+    ...Object.fromEntries(Object.keys(extraRuntimes(input)).map((name) => [`the runtime ${name}`, true])),
   };
   const names = Object.entries(inUse).flatMap(([name, value]) => (value ? name : []));
   const cause = skipInstall ? "skipInstall" : "configOverride";
@@ -70,7 +72,8 @@ export function containerdNotes({ containerdConfig: settings, UsesKubenet }: Nod
     : [];
 }
 
-function ownEntries({ config, release }: PlanInput, { version, mirrors, inlineMirrors }: ContainerdSettings): Entry[] {
+function ownEntries(input: PlanInput, { version, mirrors, inlineMirrors }: ContainerdSettings): Entry[] {
+  const { config, release } = input;
   const { containerdConfig: settings, KubeletConfig, UsesKubenet } = config;
   const major = version === 2 ? 1 : 2;
   const pause = (release.pauseImageFromKubelet && KubeletConfig.podInfraContainerImage) || settings.sandboxImage;
@@ -88,6 +91,9 @@ function ownEntries({ config, release }: PlanInput, { version, mirrors, inlineMi
     [cri("containerd.default_runtime_name"), release.namesDefaultRuntime ? "runc" : undefined],
     [cri("containerd.runtimes.runc.runtime_type"), "io.containerd.runc.v2"],
     [cri("containerd.runtimes.runc.options.SystemdCgroup"), true],
+    ...Object.entries(extraRuntimes(input)).flatMap(([name, runtime]) =>
+      Object.entries(runtime).map(([key, value]): Entry => [cri(`containerd.runtimes.${name}.${key}`), value]),
+    ),
     [[...nriPlugin, "disable"], nri && false],
     [[...nriPlugin, "plugin_registration_timeout"], nri?.pluginRegistrationTimeout],
     [[...nriPlugin, "plugin_request_timeout"], nri?.pluginRequestTimeout],

@@ -1,4 +1,5 @@
 import { kubernetesMinor } from "@nodeboot/kops";
+import { layoutOf } from "../../facts/layout.ts";
 import { executable } from "../assets.ts";
 import type { PlanInput } from "../builder.ts";
 import { linesFile } from "../make-task.ts";
@@ -6,7 +7,6 @@ import { renderYaml } from "../render/yaml.ts";
 import type { Task } from "../task.ts";
 
 const NAME = "ecr-credential-provider";
-const DIRECTORY = "/usr/local/bin";
 const CONFIG_FILE = "/var/lib/kubelet/credential-provider.conf";
 const REGISTRIES = [
   "*.dkr.ecr.*.amazonaws.com",
@@ -36,13 +36,14 @@ export function ecrCredentialProvider(input: PlanInput): CredentialProvider | un
     matchImages: [...REGISTRIES, ...(knowsRegion ? [] : ["*.dkr.ecr.us-isob-east-1.sc2s.sgov.gov"]), ...mirrored],
     defaultCacheDuration: "12h",
   };
+  const binaries = layoutOf(input.facts.distribution).kubeletBinaries;
   const document = { apiVersion: "kubelet.config.k8s.io/v1", kind: "CredentialProviderConfig", providers: [provider] };
   return {
-    binary: executable(input, NAME, `${DIRECTORY}/${NAME}`),
+    binary: executable(input, NAME, `${binaries}/${NAME}`),
     config: linesFile(CONFIG_FILE, renderYaml(document)),
     kubeletFlags: [
       `--image-credential-provider-config=${CONFIG_FILE}`,
-      `--image-credential-provider-bin-dir=${DIRECTORY}`,
+      `--image-credential-provider-bin-dir=${binaries}`,
     ],
   };
 }

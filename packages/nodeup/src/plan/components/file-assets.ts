@@ -1,7 +1,8 @@
 import { posix } from "node:path";
 import { effectiveFileAssets, FILE_ASSET_DIRECTORY } from "@nodeboot/kops";
+import { layoutOf } from "../../facts/layout.ts";
 import type { PlanInput } from "../builder.ts";
-import { directory, file, UNIT_DIRECTORY } from "../make-task.ts";
+import { directory, file } from "../make-task.ts";
 import type { Task } from "../task.ts";
 import { refuse } from "../unsupported.ts";
 
@@ -10,7 +11,7 @@ const PERMISSIONS = 0o777;
 const WORLD_READABLE = 0o004;
 
 /** As in kOps, a unit that nodeup defines wins over a fileAsset, and any other path that both write is an error. */
-export function fileAssets({ config }: PlanInput, planned: readonly Task[]): { tasks: Task[]; notes: string[] } {
+export function fileAssets({ config, facts }: PlanInput, planned: readonly Task[]): { tasks: Task[]; notes: string[] } {
   const tasks = [directory(FILE_ASSET_DIRECTORY)];
   const taken = new Set([...planned, ...tasks].flatMap((task) => ("path" in task ? task.path : [])));
   const [notes, clashes]: [string[], string[]] = [[], []];
@@ -26,7 +27,7 @@ export function fileAssets({ config }: PlanInput, planned: readonly Task[]): { t
         }),
       );
       if (bits > PERMISSIONS) notes.push(`the fileAsset at ${path} gets no setuid, setgid or sticky bit, as in kOps`);
-    } else if (real.startsWith(`${UNIT_DIRECTORY}/`)) {
+    } else if (posix.dirname(real) === layoutOf(facts.distribution).units) {
       notes.push(`the fileAsset at ${path} gives way to the unit of that name, as in kOps: use a drop-in`);
     } else {
       clashes.push(`the fileAsset at ${path} (nodeup writes that path itself)`);

@@ -15,25 +15,32 @@ for chain in INPUT FORWARD; do
 done
 `;
 
-export function firewall({ facts }: PlanInput): Contribution {
+export function firewall(input: PlanInput): Contribution {
   const tasks = [
     ...rulesAtBoot(
+      input,
       "kubernetes-iptables-setup.service",
       "Let cluster traffic through the host firewall",
       "iptables-setup",
       OPEN_CHAINS,
     ),
-    ...(needsNftables(facts.distribution) ? withoutFirewalld() : []),
+    ...(needsNftables(input.facts.distribution) ? withoutFirewalld() : []),
   ];
   return { tasks, beforeKubelet: ids(tasks) };
 }
 
 /** A shell script, and the unit that runs it at each boot. */
-export function rulesAtBoot(name: string, description: string, scriptName: string, script: string): Task[] {
+export function rulesAtBoot(
+  input: PlanInput,
+  name: string,
+  description: string,
+  scriptName: string,
+  script: string,
+): Task[] {
   const path = `/opt/kops/bin/${scriptName}`;
   const inputs = [
     file(path, `#!/bin/sh\n# ${GENERATED}\nset -e\n${script}`, { mode: 0o755 }),
-    unitFile(name, {
+    unitFile(input, name, {
       Unit: { Description: description, Before: "network.target" },
       Service: { Type: "oneshot", RemainAfterExit: "yes", ExecStart: { command: [path] } },
       Install: { WantedBy: "basic.target" },

@@ -1,17 +1,8 @@
 import { effectiveHooks, type NamedHook } from "@nodeboot/kops";
+import { layoutOf } from "../../facts/layout.ts";
 import { ctr } from "../../system/ctr.ts";
 import type { PlanInput } from "../builder.ts";
-import {
-  CONTAINERD_UNIT,
-  file,
-  fileId,
-  ids,
-  KUBELET_UNIT,
-  PACKAGES_TASK,
-  unit,
-  UNIT_DIRECTORY,
-  unitId,
-} from "../make-task.ts";
+import { CONTAINERD_UNIT, file, fileId, ids, KUBELET_UNIT, PACKAGES_TASK, unit, unitId } from "../make-task.ts";
 import { renderUnit } from "../render/unit-file.ts";
 import type { Task, TaskId } from "../task.ts";
 import { refuse } from "../unsupported.ts";
@@ -31,12 +22,12 @@ export interface HookPlan {
   readonly notes: string[];
 }
 
-export function hooks({ config }: PlanInput, own: readonly Task[]): HookPlan {
+export function hooks({ config, facts }: PlanInput, own: readonly Task[]): HookPlan {
   const plan: HookPlan = { tasks: [], beforeContainerd: [], afterContainerd: [], notes: [] };
   const taken = new Set(ids(own));
   const clashes: string[] = [];
   for (const hook of effectiveHooks(config)) {
-    const path = `${UNIT_DIRECTORY}/${hook.unit}`;
+    const path = `${layoutOf(facts.distribution).units}/${hook.unit}`;
     const text = hook.enabled === false ? "" : definition(hook, config.containerdConfig.address);
     if (text === undefined) {
       plan.notes.push(`the hook ${hook.name} is skipped, as in kOps: it has no manifest or image to run`);

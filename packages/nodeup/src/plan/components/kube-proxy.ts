@@ -1,5 +1,6 @@
 import { formatProblem, KUBE_PROXY_SETTINGS, type KubeProxyConfig, reviewKubeProxy } from "@nodeboot/kops";
 import { needsNftables } from "../../facts/distribution.ts";
+import { layoutOf } from "../../facts/layout.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
 import { certificateRequest, podKubeconfig, required } from "../credentials.ts";
 import { file, ids, linesFile } from "../make-task.ts";
@@ -13,13 +14,28 @@ const LOG_FILE = "/var/log/kube-proxy.log";
 /** The SELinux context in which a pod may use host paths. */
 const UNCONFINED = { type: "spc_t", level: "s0" };
 
-const HOST_PATHS = [
-  { name: "logfile", path: LOG_FILE },
-  { name: "kubeconfig", path: STATE_DIRECTORY, readOnly: true },
-  { name: "modules", path: "/lib/modules", readOnly: true },
-  { name: "ssl-certs-hosts", path: "/usr/share/ca-certificates", mountPath: "/etc/ssl/certs", readOnly: true },
-  { name: "iptableslock", path: "/run/xtables.lock", type: "FileOrCreate" },
-];
+interface HostPath {
+  name: string;
+  path: string;
+  mountPath?: string;
+  readOnly?: boolean;
+  type?: string;
+}
+
+function hostPathsOf({ release, facts }: PlanInput): HostPath[] {
+  return [
+    { name: "logfile", path: LOG_FILE },
+    { name: "kubeconfig", path: release.proxyMountsFolder ? STATE_DIRECTORY : KUBECONFIG, readOnly: true },
+    { name: "modules", path: "/lib/modules", readOnly: true },
+    {
+      name: "ssl-certs-hosts",
+      path: layoutOf(facts.distribution).caCertificates,
+      mountPath: "/etc/ssl/certs",
+      readOnly: true,
+    },
+    { name: "iptableslock", path: "/run/xtables.lock", type: "FileOrCreate" },
+  ];
+}
 
 export function kubeProxy(input: PlanInput): Contribution {
   const { KubeProxy, KubernetesVersion } = input.config;
@@ -52,9 +68,7 @@ export function kubeProxy(input: PlanInput): Contribution {
 function pod(input: PlanInput, settings: KubeProxyConfig): object {
   const { cpuRequest, memoryRequest, cpuLimit, memoryLimit } = settings;
   const args = [`--log-file=${LOG_FILE}`, "--also-stdout", "/usr/local/bin/kube-proxy", ...flags(input, settings)];
-  const hostPaths = HOST_PATHS.map((entry) =>
-    entry.path === STATE_DIRECTORY && !input.release.proxyMountsFolder ? { ...entry, path: KUBECONFIG } : entry,
-  );
+  const hostPaths = hostPathsOf(input);
   const container = {
     name: "kube-proxy",
     image: required(settings.image, "KubeProxy.image").replace("-amd64", `-${input.facts.arch}`),

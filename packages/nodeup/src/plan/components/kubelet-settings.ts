@@ -7,6 +7,7 @@ import {
   sortNodeLabels,
 } from "@nodeboot/kops";
 import { RESOLVED_UPLINKS } from "../../facts/index.ts";
+import { layoutOf } from "../../facts/layout.ts";
 import type { PlanInput } from "../builder.ts";
 import { CA_FILE } from "../credentials.ts";
 
@@ -23,7 +24,7 @@ export function kubeletSettings(input: PlanInput): KubeletConfig {
     resolvConf: input.facts.usesResolved ? RESOLVED_UPLINKS : undefined,
     ...given,
     authorizationMode: given.authorizationMode || "Webhook",
-    volumePluginDirectory: given.volumePluginDirectory || "/usr/libexec/kubernetes/kubelet-plugins/volume/exec/",
+    volumePluginDirectory: given.volumePluginDirectory || layoutOf(input.facts.distribution).volumePlugins,
     eventRecordQPS: input.release.kubeletByFlags ? given.eventRecordQPS : (given.eventQPS ?? given.eventRecordQPS),
     podInfraContainerImage: takesPauseImage(input) ? given.podInfraContainerImage : undefined,
     maxPods: given.maxPods ?? podsThatFit(input),

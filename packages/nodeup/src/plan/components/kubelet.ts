@@ -7,6 +7,7 @@ import {
   type SettingTable,
 } from "@nodeboot/kops";
 import { hasPodAddresses } from "../../facts/index.ts";
+import { layoutOf } from "../../facts/layout.ts";
 import { KUBELET_KUBECONFIG } from "../../system/paths.ts";
 import { executable } from "../assets.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
@@ -23,25 +24,30 @@ import { ecrCredentialProvider } from "./ecr-credential-provider.ts";
 import { kubeletNotes, kubeletSettings, SERVING_CERTIFICATE, SERVING_KEY } from "./kubelet-settings.ts";
 import { inSlice } from "./slices.ts";
 
-const BINARY = "/usr/local/bin/kubelet";
 const CONFIG_FILE = "/var/lib/kubelet/kubelet.conf";
 const ENVIRONMENT_FILE = "/etc/sysconfig/kubelet";
 
-const SERVICE: UnitFile = {
-  Unit: { Description: "kubelet, the Kubernetes agent of this node", After: CONTAINERD_UNIT },
-  Service: {
-    User: "root",
-    EnvironmentFile: ENVIRONMENT_FILE,
-    ExecStart: { command: [BINARY, { wordsOf: "DAEMON_ARGS" }] },
-    Restart: "always",
-    RestartSec: "2s",
-    StartLimitInterval: 0,
-    KillMode: "process",
-    CPUAccounting: "true",
-    MemoryAccounting: "true",
-  },
-  Install: { WantedBy: "multi-user.target" },
-};
+function binary({ facts }: PlanInput): string {
+  return `${layoutOf(facts.distribution).kubeletBinaries}/kubelet`;
+}
+
+function definition(input: PlanInput): UnitFile {
+  return {
+    Unit: { Description: "kubelet, the Kubernetes agent of this node", After: CONTAINERD_UNIT },
+    Service: {
+      User: "root",
+      EnvironmentFile: ENVIRONMENT_FILE,
+      ExecStart: { command: [binary(input), { wordsOf: "DAEMON_ARGS" }] },
+      Restart: "always",
+      RestartSec: "2s",
+      StartLimitInterval: 0,
+      KillMode: "process",
+      CPUAccounting: "true",
+      MemoryAccounting: "true",
+    },
+    Install: { WantedBy: "multi-user.target" },
+  };
+}
 
 export function kubelet(input: PlanInput): Contribution {
   const settings = kubeletSettings(input);
@@ -57,8 +63,8 @@ export function kubelet(input: PlanInput): Contribution {
     ...(provider?.kubeletFlags ?? []),
   ];
   const inputs = [
-    executable(input, "kubelet", BINARY),
-    unitFile(KUBELET_UNIT, inSlice(SERVICE, input, "kubeletCgroups")),
+    executable(input, "kubelet", binary(input)),
+    unitFile(input, KUBELET_UNIT, inSlice(definition(input), input, "kubeletCgroups")),
     // HOME is where kubelet looks for .docker/config.json.
     linesFile(ENVIRONMENT_FILE, renderEnvironment({ DAEMON_ARGS: joinWords(flags), HOME: "/root" })),
     linesFile(CONFIG_FILE, renderYaml(configuration(input, renderConfigKeys<SettingTable>(table, settings)))),
@@ -96,10 +102,10 @@ function closingFlags({ config, release }: PlanInput): string[] {
 }
 
 /** Flags that we add to make the operator's settings valid stay apart from those settings. */
-function mendingDropIn({ config }: PlanInput): Task[] {
-  const { neededFlags } = reviewKubelet(config);
+function mendingDropIn(input: PlanInput): Task[] {
+  const { neededFlags } = reviewKubelet(input.config);
   if (neededFlags.length === 0) return [];
-  const command = [BINARY, { wordsOf: "DAEMON_ARGS" }, ...neededFlags];
+  const command = [binary(input), { wordsOf: "DAEMON_ARGS" }, ...neededFlags];
   const path = `/etc/systemd/system/${KUBELET_UNIT}.d/00-nodeup-flags.conf`;
   return [linesFile(path, renderUnit({ Service: { ExecStart: ["", { command }] } }))];
 }

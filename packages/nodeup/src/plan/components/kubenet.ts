@@ -1,4 +1,4 @@
-import { isIpv6Only, type NodeupConfig } from "@nodeboot/kops";
+import { isIpv6Only } from "@nodeboot/kops";
 import type { PlanInput } from "../builder.ts";
 import { file } from "../make-task.ts";
 import type { Task } from "../task.ts";
@@ -23,7 +23,8 @@ export function cniTemplate({ config: { UsesKubenet, Networking }, release }: Pl
 }
 
 /** Traffic that leaves the cluster takes the node's address. */
-export function masquerade({ UsesKubenet, Networking }: NodeupConfig): Task[] {
+export function masquerade(input: PlanInput): Task[] {
+  const { UsesKubenet, Networking } = input.config;
   const cidr = Networking.nonMasqueradeCIDR;
   if (!UsesKubenet || !cidr || cidr.endsWith("/0")) return [];
   const script = `nat() { ${isIpv6Only(Networking) ? "ip6tables" : "iptables"} -w -t nat "$@"; }
@@ -33,5 +34,11 @@ nat -A IP-MASQ -j MASQUERADE
 set -- POSTROUTING -m addrtype ! --dst-type LOCAL -j IP-MASQ
 nat -C "$@" 2>/dev/null || nat -A "$@"
 `;
-  return rulesAtBoot("cni-iptables-setup.service", "Masquerade the traffic of pods", "cni-iptables-setup", script);
+  return rulesAtBoot(
+    input,
+    "cni-iptables-setup.service",
+    "Masquerade the traffic of pods",
+    "cni-iptables-setup",
+    script,
+  );
 }

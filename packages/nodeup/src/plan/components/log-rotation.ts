@@ -1,3 +1,4 @@
+import { layoutOf } from "../../facts/layout.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
 import { ids, linesFile, PACKAGES_TASK, unit, unitFile } from "../make-task.ts";
 
@@ -25,14 +26,19 @@ const POLICY = [
   "notifempty",
 ];
 
-export function logRotation({ config, release }: PlanInput): Contribution {
+export function logRotation(input: PlanInput): Contribution {
+  const { config, release, facts } = input;
+  const { immutable } = layoutOf(facts.distribution);
+  // Flatcar names rotated logs by their date, which would allow one rotation a day.
+  const policy = immutable ? [...POLICY, "dateformat -%Y%m%d-%s"] : POLICY;
   const logs = LOGS.filter((name) => release.etcdLeases || name !== "etcd-leases");
   const rules = (config.UseCiliumEtcd ? [...logs, "etcd-cilium"] : logs).map((name) =>
-    linesFile(`/etc/logrotate.d/${name}`, [`/var/log/${name}.log {`, ...POLICY.map((line) => `  ${line}`), "}"]),
+    linesFile(`/etc/logrotate.d/${name}`, [`/var/log/${name}.log {`, ...policy.map((line) => `  ${line}`), "}"]),
   );
   // These two replace the package's units, whose daily run would let a log grow far past its maxsize.
   const afterPackage = { after: [PACKAGES_TASK] };
   const service = unitFile(
+    input,
     "logrotate.service",
     {
       Unit: { Description: "Rotate logs" },
@@ -41,10 +47,12 @@ export function logRotation({ config, release }: PlanInput): Contribution {
     afterPackage,
   );
   const timer = unitFile(
+    input,
     "logrotate.timer",
     { Unit: { Description: "Rotate logs every hour" }, Timer: { OnCalendar: "hourly" } },
     afterPackage,
   );
+  if (immutable) return { tasks: [...rules, timer, unit("logrotate.timer", { inputs: [timer], after: ids(rules) })] };
   const units = [
     unit("logrotate.service", { inputs: [service], after: ids(rules), oncePerBoot: true }),
     unit("logrotate.timer", { inputs: [timer], after: [service.id] }),

@@ -19,7 +19,7 @@ export function slices(input: PlanInput): Contribution {
 
 export function sliceFile(input: PlanInput, field: Field): Task[] {
   const name = sliceName(cgroupOf(input, field));
-  return name ? [unitFile(name, { Unit: { DefaultDependencies: "no", Before: "slices.target" } })] : [];
+  return name ? [unitFile(input, name, { Unit: { DefaultDependencies: "no", Before: "slices.target" } })] : [];
 }
 
 export function inSlice(definition: UnitFile, input: PlanInput, field: Field): UnitFile {

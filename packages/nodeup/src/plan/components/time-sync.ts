@@ -1,4 +1,5 @@
 import { usesApt } from "../../facts/distribution.ts";
+import { layoutOf } from "../../facts/layout.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
 import { linesFile, PACKAGES_TASK, unit } from "../make-task.ts";
 
@@ -15,7 +16,7 @@ const CHRONY_CONFIG = [
 ];
 
 export function timeSync({ config, facts }: PlanInput): Contribution {
-  if (config.NTPUnmanaged) return {};
+  if (config.NTPUnmanaged || layoutOf(facts.distribution).immutable) return {};
   const [path, service] = usesApt(facts.distribution)
     ? ["/etc/chrony/chrony.conf", "chrony.service"]
     : ["/etc/chrony.conf", "chronyd.service"];
