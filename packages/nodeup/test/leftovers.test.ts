@@ -109,7 +109,10 @@ t.test("a dropped volume stays mounted, and skipInstall leaves containerd its fi
   system.overrides.push((line) => (line.startsWith("blkid -p") ? { stdout: "TYPE=xfs\nUUID=u\n" } : undefined));
   await runWith({ VolumeMounts: [{ device: "/dev/nvme1n1", filesystem: "xfs", path: "/data" }] });
   worker.write("/data/kept", "data");
-  const commands = await runWith({ VolumeMounts: [], containerdConfig: { skipInstall: true } });
+  const commands = await runWith({
+    VolumeMounts: [],
+    containerdConfig: { skipInstall: true, sandboxImage: "registry.test/pause:3" },
+  });
   t.notMatch(commands.join("\n"), /mount|containerd/);
   const kept = ["/data/kept", "/usr/lib/systemd/system/containerd.service", "/etc/containerd/config.toml"];
   t.same(there(...kept, "/etc/systemd/system/kubelet.service.d/50-nodeup-volumes.conf"), kept);
