@@ -53,12 +53,13 @@ function reviewSysctls(review: KubeletReview): void {
 }
 
 function reviewValues(review: KubeletReview): void {
-  const { cloudProvider, containerLogMaxSize, memorySwapBehavior } = review.value;
+  const { cloudProvider, containerLogMaxSize, logFormat, memorySwapBehavior } = review.value;
   review.sift("tlsCipherSuites", (name) => !CIPHER_SUITE.test(name) && "kubelet has no such cipher suite");
   review.sift("clusterDNS", (address) => isIP(address) === 0 && "it is no IP address");
   if (cloudProvider && cloudProvider !== "external" && (cloudProvider !== "aws" || review.minor >= 27)) {
     review.mend("cloudProvider", "external", "replaced by external: this kubelet has no such provider");
   }
+  if (logFormat === "") review.leaveOut("logFormat", "it must be one of text, json");
   if (containerLogMaxSize && Number.isNaN(parseQuantity(containerLogMaxSize))) {
     review.leaveOut("containerLogMaxSize", "it must be a quantity such as 10Mi");
   }

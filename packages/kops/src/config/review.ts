@@ -73,6 +73,7 @@ export class Review<Table extends SettingTable> implements Reviewed<Settings<Tab
   /** Applies what the table says of each setting by itself. */
   applyTable(): void {
     this.sift("featureGates", (name, value) => gateFault(name, isOn(value), this.minor));
+    this.#spellGates();
     for (const [field, setting] of Object.entries(this.#table)) {
       const value = this.#values[field];
       if (!isSet(setting, value)) continue;
@@ -86,6 +87,13 @@ export class Review<Table extends SettingTable> implements Reviewed<Settings<Tab
   isGateOn(name: string, onFrom: number): boolean {
     const given = (this.#values.featureGates as Record<string, string> | undefined)?.[name];
     return given === undefined ? this.minor >= onFrom : isOn(given);
+  }
+
+  /** In a flag, Go reads `true`, `True` and `TRUE`, and exits at any other mix of cases. */
+  #spellGates(): void {
+    const gates = Object.entries((this.#values.featureGates ?? {}) as Record<string, string>);
+    const spell = (value: string): string => (/^.[a-z]*$|^[A-Z]+$/.test(value) ? value : value.toLowerCase());
+    if (gates.length > 0) this.#values.featureGates = Object.fromEntries(gates.map(([name, on]) => [name, spell(on)]));
   }
 
   #fault(
