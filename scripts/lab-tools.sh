@@ -4,6 +4,7 @@
 #   $LAB_DIR/env       moto, Packer and Kubernetes, from conda-forge
 #   $LAB_DIR/root      a Debian 13 root for systemd-nspawn and qemu, with an apt repository in /srv/debs
 #   $LAB_DIR/unpacked  Debian 13's containerd, runc, CNI plugins and etcd, which the root does not have
+#   $LAB_DIR/forky     Debian 14's containerd 2, and a registry
 set -euo pipefail
 lab=${LAB_DIR:-/var/cache/nodeboot-lab}
 
@@ -48,6 +49,19 @@ build_root() {
   systemctl --quiet --root="$root" mask apt-daily{,-upgrade}.timer e2scrub_reap.service
 }
 
+build_forky() {
+  local apt=$lab/forky/apt
+  local options=(-qq -o Dir::Etc::SourceList="$apt/sources.list" -o Dir::Etc::SourceParts=/dev/null -o Dir::Cache="$apt"
+    -o Dir::State::Lists="$apt/lists" -o Acquire::Check-Valid-Until=false -o APT::Sandbox::User=root)
+  rm -rf "$lab/forky"
+  mkdir -p "$apt/lists/partial"
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror) forky main" >"$apt/sources.list"
+  apt-get "${options[@]}" update
+  (cd "$apt" && apt-get "${options[@]}" download containerd docker-registry)
+  for deb in "$apt"/*.deb; do dpkg-deb --extract "$deb" "$lab/forky"; done
+  rm -rf "$apt"
+}
+
 debian_mirror() {
   apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p
 }
@@ -67,4 +81,5 @@ flock 9
 host_packages
 build env &
 build root
+build forky
 wait $!

@@ -4,9 +4,10 @@ import { Container } from "./support/container.ts";
 import { GuestRoot } from "./support/guest-root.ts";
 import type { Guest } from "./support/guest.ts";
 import { Lab } from "./support/lab.ts";
-import { offerRealAssets, POD_IMAGE } from "./support/node-assets.ts";
+import { idleImage, offerRealAssets, POD_IMAGE } from "./support/node-assets.ts";
 import { Kubernetes } from "./support/node-kubernetes.ts";
 import { stageProvisioning } from "./support/provision.ts";
+import { Registry } from "./support/registry.ts";
 import { KOPS_NODEUP_RAN, userData } from "./support/user-data.ts";
 import { bootVm, SECOND_DISK } from "./support/vm.ts";
 
@@ -19,6 +20,7 @@ const POD_NETWORK = {
   name: "lab",
   plugins: [{ type: "bridge", isGateway: true, ipam: { type: "host-local", subnet: "100.96.1.0/24" } }],
 };
+const PAUSE_IMAGE = "mirrored.invalid/pause:3.10";
 const PODS = "/api/v1/namespaces/default/pods";
 
 const isReady = ({ status }) => status.conditions?.some(({ type, status }) => type === "Ready" && status === "True");
@@ -38,6 +40,9 @@ async function checkSettled(t, vm: Guest, expectedWarnings: string[]) {
   t.equal(await vm.journal("--identifier=nodeup --priority=err"), "", "nodeup logged no error");
   t.match(await vm.attempt(`test -e ${KOPS_NODEUP_RAN}`), { status: 1 }, "it did not hand over to kOps's nodeup");
 
+  const { release } = JSON.parse(await vm.sh("nodeup status --output=json"));
+  t.same(release, { name: "1.34", source: "user data" });
+
   const doctor = await vm.attempt("nodeup doctor --output=json");
   const { healthy, checks } = JSON.parse(doctor.stdout);
   t.same([doctor.status, healthy], [0, true], "doctor finds no broken link", { checks });
@@ -51,14 +56,21 @@ async function checkSettled(t, vm: Guest, expectedWarnings: string[]) {
 }
 
 t.setTimeout(4 * PATIENCE_MS);
-t.test("a baked image boots into a Ready node, and does so again without the controller", async (t) => {
+t.test("a baked image boots into a Ready node of kOps 1.34, and does so again without the controller", async (t) => {
   t.setTimeout(4 * PATIENCE_MS);
   const lab = await Lab.start(t);
   const { sandbox } = lab;
   const [master, worker] = [await lab.addControlPlane(), await lab.addWorker()];
   const [kubernetes, useRealAssets] = await Promise.all([Kubernetes.start(lab, master), offerRealAssets(lab)]);
+  const registry = await Registry.start(lab);
+  await registry.push("pause:3.10", idleImage());
   worker.configure((config) => {
     useRealAssets(config);
+    // Up to 1.34 only kubelet's settings name the pause image. Its host resolves nowhere, so the mirror must serve it.
+    delete config.containerdConfig.sandboxImage;
+    config.KubeletConfig.podInfraContainerImage = PAUSE_IMAGE;
+    config.containerdConfig.registryMirrors = { "mirrored.invalid": [registry.url] };
+    config.KubeletConfig.cpuCFSQuotaPeriod = "50ms";
     config.KubeletConfig.nodeLabels = { ...PERMITTED_LABELS, [RESTRICTED_LABEL]: "" };
     config.KubeletConfig.taints = ["dedicated=lab:NoSchedule"];
     config.VolumeMounts = [{ device: SECOND_DISK, path: VOLUME, filesystem: "ext4" }];
@@ -66,7 +78,7 @@ t.test("a baked image boots into a Ready node, and does so again without the con
     // The guest's repository has no unattended-upgrades.
     config.UpdatePolicy = "external";
   });
-  const launch = userData(lab, worker);
+  const launch = userData(lab, worker, { kopsVersion: "1.34.3" });
   const baked = { "nodeupconfig.yaml": sandbox.state.configs.get(worker.group), "user-data": launch };
   const [workerImage, masterImage] = await Promise.all([
     provisionImage(lab, worker, "worker", baked),
@@ -108,6 +120,16 @@ t.test("a baked image boots into a Ready node, and does so again without the con
   await waitFor(`/api/v1/namespaces/kube-system/pods/kube-proxy-${worker.id}`, isReady);
   t.equal(await vm.sh(`findmnt --noheadings --output=SOURCE ${VOLUME}`), SECOND_DISK);
   t.same(sandbox.assets.calls.slice(downloadsByBake), [], "the boot downloads nothing");
+  t.match(node.status.nodeInfo.containerRuntimeVersion, /^containerd:\/\/2\./);
+  t.match(await vm.sh("cat /etc/containerd/config.toml"), /^version = 2$/m);
+  t.ok(registry.pulled().includes("pause"), "containerd pulled the pause image from the registry");
+  t.match(await vm.sh("ctr --namespace=k8s.io containers list"), PAUSE_IMAGE, "and the pods hold it");
+  t.match(await vm.sh("cat /etc/sysconfig/kubelet"), "--register-with-taints=dedicated=lab:NoSchedule");
+  t.has(
+    JSON.parse(await kubernetes.askKubelet(worker, "/configz")).kubeletconfig,
+    { cpuCFSQuotaPeriod: "50ms", featureGates: { CustomCPUCFSQuotaPeriod: true } },
+    "kubelet has the gate that its drop-in adds",
+  );
   await checkSettled(t, vm, []);
 
   await master.controller.stop();

@@ -1,9 +1,11 @@
 import { gzipSync } from "node:zlib";
 
+const NODEUP_URL = "https://files.test/binaries/kops/1.36.2/linux/amd64/nodeup";
+
 /** A script with the outline of kOps's, for programs that only read it. */
 export function userDataScript(
   bootConfig: string,
-  { compressed = false, header = "", nodeup = `${"a".repeat(64)}@https://files.test/nodeup` } = {},
+  { compressed = false, header = "", nodeup = `${"a".repeat(64)}@${NODEUP_URL}` } = {},
 ) {
   const [hash, url] = nodeup.split("@");
   const write = compressed

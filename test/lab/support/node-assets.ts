@@ -1,9 +1,8 @@
-import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { gunzipSync } from "node:zlib";
-import { type NodeupConfig, tarGz } from "@nodeboot/sandbox";
+import type { NodeupConfig } from "@nodeboot/sandbox";
+import { type Image, imageArchive } from "./image.ts";
 import type { Lab } from "./lab.ts";
-import { run, TOOLS, UNPACKED } from "./tools.ts";
+import { FORKY, run, TOOLS, UNPACKED } from "./tools.ts";
 
 /** It prints its host name, then sleeps. */
 export const POD_IMAGE = "lab.invalid/idle:1";
@@ -16,21 +15,11 @@ trap exit TERM
 wait
 `;
 
-/** As `docker save | gzip` writes it. The entry point is where kube-proxy's image has its own, so it can play that too. */
-function imageArchive(): Buffer {
-  const layer = gunzipSync(tarGz({ "bin/": "", "bin/busybox": readFileSync("/bin/busybox"), "go-runner": IDLE }));
-  const rootfs = { type: "layers", diff_ids: [`sha256:${createHash("sha256").update(layer).digest("hex")}`] };
-  return tarGz({
-    "layer.tar": layer,
-    "config.json": JSON.stringify({
-      architecture: "amd64",
-      os: "linux",
-      config: { Entrypoint: ["/go-runner"] },
-      rootfs,
-    }),
-    "manifest.json": JSON.stringify([{ Config: "config.json", RepoTags: [POD_IMAGE], Layers: ["layer.tar"] }]),
-  });
-}
+/** The entry point is where kube-proxy's image has its own, so it can play that too. */
+export const idleImage = (): Image => ({
+  files: { "bin/": "", "bin/busybox": readFileSync("/bin/busybox"), "go-runner": IDLE },
+  entrypoint: ["/go-runner"],
+});
 
 /** Serves real programs in the shape of their releases. Returns the edit that makes a config use them. */
 export async function offerRealAssets({ sandbox }: Lab): Promise<(config: NodeupConfig) => void> {
@@ -48,15 +37,15 @@ export async function offerRealAssets({ sandbox }: Lab): Promise<(config: Nodeup
     return assets.addFile(`/real/${name}`, `${directory}/${name}`);
   };
   const versionOf = async (program: string) => /\d+\.\d+\.\d+/.exec(await run(program, "--version"))?.[0];
-  const [kubelet, containerd] = [`${TOOLS}/bin/kubelet`, `${UNPACKED}/usr/bin/containerd`];
+  const [kubelet, containerd] = [`${TOOLS}/bin/kubelet`, `${FORKY}/usr/bin/containerd`];
   const [KubernetesVersion, version] = [await versionOf(kubelet), await versionOf(containerd)];
   const real = await Promise.all([
     assets.addFile("/real/kubelet", kubelet),
     assets.addFile("/real/runc.amd64", `${UNPACKED}/usr/sbin/runc`),
-    archive("containerd.tar.gz", `${UNPACKED}/usr`, "bin/containerd", "bin/containerd-shim-runc-v2", "bin/ctr"),
+    archive("containerd.tar.gz", `${FORKY}/usr`, "bin/containerd", "bin/containerd-shim-runc-v2", "bin/ctr"),
     archive("cni-plugins.tgz", `${UNPACKED}/usr/lib/cni`, "./bridge", "./host-local", "./loopback"),
   ]);
-  const image = assets.add("/real/idle.tar.gz", imageArchive());
+  const image = assets.add("/real/idle.tar.gz", imageArchive(POD_IMAGE, idleImage()));
 
   return (config) => {
     // kubelet runs this one only for an image in ECR.

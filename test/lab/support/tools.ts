@@ -11,6 +11,8 @@ export const TOOLS = `${LAB_DIR}/env`;
 export const BASE_ROOT = `${LAB_DIR}/root`;
 /** `usr/bin/{containerd,containerd-shim-runc-v2,ctr,etcd}`, `usr/sbin/runc` and `usr/lib/cni`. */
 export const UNPACKED = `${LAB_DIR}/unpacked`;
+/** `usr/bin/{containerd,containerd-shim-runc-v2,ctr,docker-registry}`, with containerd 2. */
+export const FORKY = `${LAB_DIR}/forky`;
 export const PROJECT = resolve(fileURLToPath(import.meta.url), "../../../..");
 
 /** Runs a program outside the guests, and rejects unless it succeeds. */

@@ -6,6 +6,8 @@ import type { Lab } from "./lab.ts";
 export interface UserDataOptions {
   /** What it downloads and runs. Default: the stand-in for kOps's nodeup. */
   readonly nodeup?: Asset;
+  /** The version of kOps in that stand-in's URL. Default: 1.36.2, whose config the sandbox writes. */
+  readonly kopsVersion?: string;
   /** The boot config is gzipped, as with `compressUserData`. */
   readonly compressed?: boolean;
   /** Further shell scripts by file name, as with `additionalUserData`. cloud-init runs them in the order of names. */
@@ -17,8 +19,9 @@ export interface UserDataOptions {
 /** The stand-in appends its flags to this file whenever it is run to configure the machine. */
 export const KOPS_NODEUP_RAN = "/var/log/kops-nodeup.ran";
 
-export function offerKopsNodeup({ sandbox }: Lab): Asset {
-  return sandbox.assets.add("/kops/linux/amd64/nodeup", readFileSync(new URL("kops-nodeup.sh", import.meta.url)));
+export function offerKopsNodeup({ sandbox }: Lab, version = "1.36.2"): Asset {
+  const standIn = readFileSync(new URL("kops-nodeup.sh", import.meta.url));
+  return sandbox.assets.add(`/binaries/kops/${version}/linux/amd64/nodeup`, standIn);
 }
 
 function proxyBlock({ url, excludes }: NonNullable<UserDataOptions["proxy"]>): string {
@@ -33,7 +36,7 @@ systemctl daemon-reexec`;
 }
 
 function script(lab: Lab, worker: Worker, options: UserDataOptions): string {
-  const { nodeup = offerKopsNodeup(lab), compressed, proxy } = options;
+  const { nodeup = offerKopsNodeup(lab, options.kopsVersion), compressed, proxy } = options;
   const bootConfig = readFileSync(worker.conf, "utf8");
   const writeBootConfig = compressed
     ? `echo "${gzipSync(bootConfig).toString("base64")}" | base64 -d | gzip -d > conf/kube_env.yaml`

@@ -1,0 +1,65 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { until } from "@nodeboot/sandbox";
+import { digestOf, type Image, imageBlobs } from "./image.ts";
+import type { Lab } from "./lab.ts";
+import { startProcess } from "./node-process.ts";
+import { FORKY } from "./tools.ts";
+
+const OCI = "application/vnd.oci.image";
+
+/** A real image registry on the bridge. It speaks plain HTTP, so a guest reaches it as one of `registryMirrors`. */
+export class Registry {
+  readonly url: string;
+  readonly #logFile: string;
+
+  private constructor(url: string, logFile: string) {
+    this.url = url;
+    this.#logFile = logFile;
+  }
+
+  /** A lab can have one. It stops when the test ends. */
+  static async start(lab: Lab): Promise<Registry> {
+    const [home, addr] = [`${lab.sandbox.directory}/registry`, `${lab.network.gateway}:5000`];
+    const config = { version: "0.1", storage: { filesystem: { rootdirectory: home } }, http: { addr } };
+    writeFileSync(`${home}.yaml`, JSON.stringify(config));
+    const logFile = startProcess(lab, `${FORKY}/usr/bin/docker-registry`, ["serve", `${home}.yaml`]);
+    await until(() => readFileSync(logFile, "utf8").includes("listening on"), 60_000).catch((cause) => {
+      throw new Error(`the registry did not start:\n${readFileSync(logFile, "utf8")}`, { cause });
+    });
+    return new Registry(`http://${addr}`, logFile);
+  }
+
+  /** `name` has no host, as in `team/app:1`. */
+  async push(name: string, image: Image): Promise<void> {
+    const [repository, tag] = name.split(":");
+    const base = `${this.url}/v2/${repository}`;
+    const upload = async (type: string, body: string | Buffer) => {
+      const target = new URL((await send("POST", `${base}/blobs/uploads/`)).get("location"), base);
+      const digest = digestOf(body);
+      target.searchParams.set("digest", digest);
+      await send("PUT", target, body);
+      return { mediaType: `${OCI}.${type}`, digest, size: Buffer.byteLength(body) };
+    };
+    const { layer, config } = imageBlobs(image);
+    const manifest = {
+      schemaVersion: 2,
+      mediaType: `${OCI}.manifest.v1+json`,
+      config: await upload("config.v1+json", config),
+      layers: [await upload("layer.v1.tar+gzip", layer)],
+    };
+    await send("PUT", `${base}/manifests/${tag}`, JSON.stringify(manifest), manifest.mediaType);
+  }
+
+  /** The repositories whose manifests it has served. */
+  pulled(): string[] {
+    const served = readFileSync(this.#logFile, "utf8").matchAll(/"GET \/v2\/(\S+)\/manifests\/\S+ HTTP\S+" 200/g);
+    return [...new Set([...served].map(([, repository]) => repository))];
+  }
+}
+
+async function send(method: string, url: string | URL, body?, type = "application/octet-stream"): Promise<Headers> {
+  const response = await fetch(url, { method, body, headers: { "content-type": type } });
+  const text = await response.text();
+  if (!response.ok) throw new Error(`${method} ${url} was answered with ${response.status}: ${text}`);
+  return response.headers;
+}
