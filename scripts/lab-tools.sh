@@ -5,6 +5,7 @@
 #   $LAB_DIR/root      a Debian 13 root for systemd-nspawn and qemu, with an apt repository in /srv/debs
 #   $LAB_DIR/unpacked  Debian 13's containerd, runc, CNI plugins and etcd, which the root does not have
 #   $LAB_DIR/forky     Debian 14's containerd 2, and a registry
+#   $LAB_DIR/debs      an apt repository of what nodes also install up to kOps 1.34
 set -euo pipefail
 lab=${LAB_DIR:-/var/cache/nodeboot-lab}
 
@@ -50,15 +51,27 @@ build_root() {
 }
 
 build_forky() {
-  local apt=$lab/forky/apt
+  download_debs forky "$lab/forky" containerd docker-registry
+  for deb in "$lab"/forky/*.deb; do dpkg-deb --extract "$deb" "$lab/forky"; done
+  rm "$lab"/forky/*.deb
+}
+
+build_debs() {
+  download_debs trixie "$lab/debs" bridge-utils conntrack libltdl7 pigz
+  (cd "$lab/debs" && apt-ftparchive packages . >Packages)
+}
+
+# Replaces a directory with one that holds these packages of a suite, without their dependencies.
+download_debs() {
+  local suite=$1 target=$2 apt=$2/apt
   local options=(-qq -o Dir::Etc::SourceList="$apt/sources.list" -o Dir::Etc::SourceParts=/dev/null -o Dir::Cache="$apt"
-    -o Dir::State::Lists="$apt/lists" -o Acquire::Check-Valid-Until=false -o APT::Sandbox::User=root)
-  rm -rf "$lab/forky"
+    -o Dir::State::Lists="$apt/lists" -o Dir::State::Status=/dev/null -o Acquire::Check-Valid-Until=false
+    -o APT::Sandbox::User=root)
+  rm -rf "$target"
   mkdir -p "$apt/lists/partial"
-  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror) forky main" >"$apt/sources.list"
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror) $suite main" >"$apt/sources.list"
   apt-get "${options[@]}" update
-  (cd "$apt" && apt-get "${options[@]}" download containerd docker-registry)
-  for deb in "$apt"/*.deb; do dpkg-deb --extract "$deb" "$lab/forky"; done
+  (cd "$target" && apt-get "${options[@]}" download "${@:3}")
   rm -rf "$apt"
 }
 
@@ -82,4 +95,5 @@ host_packages
 build env &
 build root
 build forky
+build debs
 wait $!

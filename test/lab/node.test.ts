@@ -27,6 +27,7 @@ const isReady = ({ status }) => status.conditions?.some(({ type, status }) => ty
 
 async function provisionImage(lab: Lab, machine: Machine, role: "worker" | "control-plane", inputs = {}) {
   const root = await GuestRoot.create(lab, machine, { address: lab.spareAddress() });
+  root.offerMorePackages();
   const provision = stageProvisioning(root, role, inputs);
   const builder = await Container.boot(lab, root);
   await builder.sh(provision);

@@ -1,8 +1,8 @@
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Machine } from "@nodeboot/sandbox";
 import type { Lab } from "./lab.ts";
-import { BASE_ROOT, run } from "./tools.ts";
+import { BASE_ROOT, MORE_DEBS, run } from "./tools.ts";
 
 export interface RootOptions {
   /** Default: the machine's. */
@@ -79,6 +79,12 @@ export class GuestRoot {
 
   remove(inGuest: string): void {
     rmSync(this.path(inGuest), { force: true });
+  }
+
+  /** Lets apt find the packages that nodes also install up to kOps 1.34. */
+  offerMorePackages(): void {
+    cpSync(MORE_DEBS, this.path("/srv/more-debs"), { recursive: true });
+    this.write("/etc/apt/sources.list.d/more.list", "deb [trusted=yes] file:/srv/more-debs ./\n");
   }
 
   private seed(machine: Machine, userData: string): void {

@@ -13,6 +13,8 @@ export const BASE_ROOT = `${LAB_DIR}/root`;
 export const UNPACKED = `${LAB_DIR}/unpacked`;
 /** `usr/bin/{containerd,containerd-shim-runc-v2,ctr,docker-registry}`, with containerd 2. */
 export const FORKY = `${LAB_DIR}/forky`;
+/** An apt repository of what nodes also install up to kOps 1.34. */
+export const MORE_DEBS = `${LAB_DIR}/debs`;
 export const PROJECT = resolve(fileURLToPath(import.meta.url), "../../../..");
 
 /** Runs a program outside the guests, and rejects unless it succeeds. */
