@@ -69,7 +69,8 @@ download_debs() {
     -o APT::Sandbox::User=root)
   rm -rf "$target"
   mkdir -p "$apt/lists/partial"
-  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror) $suite main" >"$apt/sources.list"
+  local keyring=/usr/share/keyrings/debian-archive-keyring.gpg
+  echo "deb [signed-by=$keyring] $(debian_mirror) $suite main" >"$apt/sources.list"
   apt-get "${options[@]}" update
   (cd "$target" && apt-get "${options[@]}" download "${@:3}")
   rm -rf "$apt"

@@ -64,7 +64,9 @@ t.test("a baked image boots into a Ready node of kOps 1.34, and does so again wi
   const [master, worker] = [await lab.addControlPlane(), await lab.addWorker()];
   const [kubernetes, useRealAssets] = await Promise.all([Kubernetes.start(lab, master), offerRealAssets(lab)]);
   const registry = await Registry.start(lab);
-  await registry.push("pause:3.10", idleImage());
+  // One more file makes its layer one that the node does not have.
+  const idle = idleImage();
+  await registry.push("pause:3.10", { ...idle, files: { ...idle.files, pause: "" } });
   worker.configure((config) => {
     useRealAssets(config);
     // Up to 1.34 only kubelet's settings name the pause image. Its host resolves nowhere, so the mirror must serve it.
