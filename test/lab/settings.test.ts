@@ -266,9 +266,7 @@ for (const [release, fileVersion, pause, registry] of [
           containerd: { runtimes: { runc: { runtime_type }, other: { runtime_type } } },
         },
       });
-      // containerd drops version 2's runtimes when the file has any under the new name.
-      const todo = fileVersion === 2 && names === "new";
-      t.has(plugins[CRI_RUNTIME].containerd.runtimes.runc.options, { SystemdCgroup: true }, "runc's driver", { todo });
+      t.has(plugins[CRI_RUNTIME].containerd.runtimes.runc.options, { SystemdCgroup: true }, "runc's driver");
     });
   }
 }

@@ -117,9 +117,10 @@ function reviewAddition(name: string, given: string | number, config: Target, wa
   const isAmbiguous = major === 2 && key?.[0] === "stats_collect_period" && named[1] !== CRI;
   if (isAmbiguous) return { name, path: named, value: plain };
 
-  // containerd 2 reads a file of version 2 under the names of both layouts.
+  // containerd 2 reads a file of version 2 under the names of both layouts, but a table of the old replaces the new one's.
   const readsBoth = major === 2 && config.fileVersion === 2;
-  const path = key && type && config.version && !readsBoth ? criPath(key, major) : named;
+  const layout = !readsBoth ? major : /^(containerd|registry|cni)$/.test(key?.[0] ?? "") ? 1 : undefined;
+  const path = key && type && config.version && layout ? criPath(key, layout) : named;
   const value = type && type !== "table" ? convert(given, type) : plain;
   const why = pathFault(named, config) ?? (value === undefined && `it must be ${TYPE_NAMES[type as KeyType]}`);
   if (why || value === undefined) return void warn(name, `left out: ${why}`);

@@ -1,16 +1,24 @@
 import type { InstanceIdentity } from "@nodeboot/aws";
-import { DaemonError, formatDuration } from "@nodeboot/daemon";
+import { DaemonError, errorCode, formatDuration } from "@nodeboot/daemon";
 import { type Examination, trueTime } from "../../sources/examination.ts";
 
+/** IMDS gets a second for each request, which a busy machine can miss. */
+async function patiently<T>(read: () => Promise<T>, tries = 3): Promise<T> {
+  return read().catch((error: unknown) => {
+    if (tries === 1 || errorCode(error) !== "IMDS_UNREACHABLE") throw error;
+    return patiently(read, tries - 1);
+  });
+}
+
 export async function checkImds({ checkup, services, signal }: Examination): Promise<InstanceIdentity> {
-  const identity = await services.identity(signal);
+  const identity = await patiently(() => services.identity(signal));
   checkup.pass("IMDS", `this is ${identity.instanceId} in ${identity.availabilityZone}, account ${identity.accountId}`);
   return identity;
 }
 
 /** Returns the role's name. */
 export async function checkCredentials({ checkup, services, signal }: Examination): Promise<string> {
-  const { role, expiration } = await services.credentials.get(signal);
+  const { role, expiration } = await patiently(() => services.credentials.get(signal));
   const leftMs = expiration.getTime() - trueTime(services);
   if (leftMs <= 0) {
     throw new DaemonError(
