@@ -16,6 +16,8 @@ const TRAITS = {
   containerdAfterDbus: ["1.34", "1.37"],
   /** Slices are made whatever the cgroup driver. */
   slicesForEveryDriver: ["1.34", "1.37"],
+  /** crictl is installed even beside the image's own containerd, and unasked. */
+  crictlDespiteSkipInstall: ["1.30", "1.33"],
   cniPluginsForEveryNetwork: ["1.30", "1.31"],
   kubenetCniVersion1: ["1.35", "1.37"],
   /** The ECR provider is told the region. Before, it had a pattern for one more partition. */

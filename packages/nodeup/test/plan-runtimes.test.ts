@@ -67,6 +67,18 @@ t.test("on Flatcar no release or network writes under /usr or installs a package
   }
 });
 
+t.test("skipInstall keeps crictl up to kOps 1.33, and from 1.34 only when it is asked for", async (t) => {
+  const Assets = { amd64: [...ASSETS, ...["crictl-v1.29.0.tar.gz", "nerdctl-1.7.4.tar.gz"].map(asset)] };
+  const tools = (release, settings = {}) =>
+    buildPlan(planInput({ Assets, containerdConfig: { skipInstall: true, ...settings } }, {}, { release }))
+      .tasks.map(({ id }) => id)
+      .filter((id) => /^Archive\/\w+ctl$/.test(id));
+  t.strictSame(tools("1.30"), ["Archive/crictl"]);
+  t.strictSame(tools("1.33"), ["Archive/crictl"]);
+  t.strictSame(tools("1.34"), []);
+  t.strictSame(tools("1.34", { installCriCtl: true }), ["Archive/crictl"]);
+});
+
 t.test("Flatcar", async (t) => {
   const { tasks } = buildPlan(planInput({ containerdConfig: { version: "2.3.1" } }, FLATCAR, { release: "1.37" }));
   t.match(tasks.find(({ id }) => id === CONFIG).content, /^version = 3$/m);

@@ -7,12 +7,15 @@ const TOOLS = [
   { name: "nerdctl", setting: "installNerdCtl" },
 ] as const;
 
-/** As in kOps, a listed tool is installed; with skipInstall, only one that was also asked for. */
+/** As in kOps, a listed tool is installed; with skipInstall, only one that was asked for, or an older release's crictl. */
 export function containerTools(input: PlanInput): Contribution {
   const settings = input.config.containerdConfig;
-  const tasks = TOOLS.filter(
-    ({ name, setting }) => hasAsset(input, name) && (settings[setting] || !settings.skipInstall),
-  ).map(({ name }) =>
+  const wanted = TOOLS.filter(
+    ({ name, setting }) =>
+      settings[setting] || !settings.skipInstall || (name === "crictl" && input.release.crictlDespiteSkipInstall),
+  ).map(({ name }) => name);
+  const listed = wanted.filter((name) => hasAsset(input, name));
+  const tasks = listed.map((name) =>
     executables(input, name, {
       members: `^${name}$`,
       directory: layoutOf(input.facts.distribution).tools,
