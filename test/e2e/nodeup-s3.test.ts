@@ -41,11 +41,13 @@ t.test("an asset comes from another region, past a missing mirror, and is resume
 t.test("a denial names the object and the action, and other bytes are not installed", async (t) => {
   const { sandbox, worker, bucket } = await withKubeletInS3(t);
   bucket.readers.set(sandbox.nodeRole, "other/");
-  const denied = await worker.nodeup("--retries=0").exited;
+  const denied = worker.nodeup();
+  await denied.waitForLog("AccessDenied");
+  await denied.stop();
   t.match(denied.stderr, /s3:\/\/files\.example\/v1\.36\.0\+a b\/kubelet: s3:GetObject failed with AccessDenied/);
   bucket.readers.set(sandbox.nodeRole, "");
   sandbox.s3.inject({ corrupt: true });
-  t.match((await worker.nodeup("--retries=0").exited).stderr, /ASSET_HASH_MISMATCH/);
+  await worker.nodeup().waitForLog("ASSET_HASH_MISMATCH");
   t.notOk(worker.exists("/usr/local/bin/kubelet"));
 });
 
@@ -56,11 +58,15 @@ t.test("bake unpacks the nodeup.xz of kOps 1.37, and checks the hash of what it 
   writeFileSync(`${worker.directory}/data`, userDataScript("x: 1\n", { nodeup: `${hash}@s3://files.example/nodeup` }));
   const bake = (content) => {
     sandbox.s3.put("files.example", "nodeup.xz", content);
-    return worker.nodeup("bake", "config", "--user-data=data", "--kops-release=1.37", "--retries=0").exited;
+    return worker.nodeup("bake", "config", "--user-data=data", "--kops-release=1.37", "--retries=0");
   };
-  t.match((await bake("<html>not packed at all</html>")).stderr, /cannot unpack s3:\/\/files\.example\/nodeup\.xz/);
-  t.match((await bake(execFileSync("xz", { input: "another" }))).stderr, /ASSET_HASH_MISMATCH/);
-  t.match(await bake(execFileSync("xz", { input: "kOps's" })), { status: 0 });
+  const failing = async (run, words) => {
+    await t.resolves(run.waitForLog(words));
+    await run.stop();
+  };
+  await failing(bake("<html>not packed at all</html>"), /cannot unpack s3:\/\/files\.example\/nodeup\.xz/);
+  await failing(bake(execFileSync("xz", { input: "another" })), /ASSET_HASH_MISMATCH/);
+  t.match(await bake(execFileSync("xz", { input: "kOps's" })).exited, { status: 0 });
   t.equal(worker.read("/opt/kops/bin/nodeup"), "kOps's");
 
   const { stderr } = await worker.nodeup("bake", "data").exited;

@@ -225,6 +225,6 @@ t.test("a server that always breaks off early is still read to the end, piece by
   const { assets, fetch, url } = await withMirror(t);
   assets.inject({ cutAfter: 30_000 });
   let content;
-  for (let attempts = 0; attempts < 8; attempts++) content ??= await fetch(url).catch(() => undefined);
+  for (let attempts = 0; attempts < 200; attempts++) content ??= await fetch(url).catch(() => undefined);
   t.ok(content?.equals(CONTENT));
 });

@@ -13,6 +13,7 @@ t.test("a program gets a clean environment that names the sandbox, and the guard
   t.same(Object.keys(env).sort(), [
     "AWS_EC2_METADATA_SERVICE_ENDPOINT",
     "AWS_ENDPOINT_URL",
+    "AWS_ENDPOINT_URL_S3",
     "HOME",
     "NODE_OPTIONS",
     "PATH",
