@@ -26,3 +26,6 @@ export * from "./user-data.ts";
 export * from "./releases.ts";
 export * from "./tell-release.ts";
 export * from "./config/kubelet-flags.ts";
+export * from "./state-store.ts";
+export * from "./config/api-server-config.ts";
+export * from "./config/control-plane-config.ts";

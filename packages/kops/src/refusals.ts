@@ -1,5 +1,6 @@
 import { posix } from "node:path";
 import type { BootConfig } from "./config/boot-config.ts";
+import { roleOf } from "./state-store.ts";
 import { additionPath } from "./config/containerd-config.ts";
 import type { NodeupConfig } from "./config/nodeup-config.ts";
 import {
@@ -30,22 +31,21 @@ const NEVER_HIDDEN = [
 ];
 
 /** What our nodeup refuses in kube_env.yaml alone, each by name. */
-export function bootRefusals({ CloudProvider, InstanceGroupRole, ConfigServer }: BootConfig): string[] {
+export function bootRefusals(boot: BootConfig): string[] {
+  const { CloudProvider, InstanceGroupRole, ConfigServer, ConfigBase = "" } = boot;
+  const role = roleOf(boot);
   return named(
     CloudProvider.toLowerCase() !== "aws" && `CloudProvider ${CloudProvider} (only aws)`,
-    InstanceGroupRole.toLowerCase() !== "node" && `InstanceGroupRole ${InstanceGroupRole} (only Node)`,
-    !ConfigServer && "a config from the state store (no ConfigServer), as on control-plane and gossip instances",
+    !role && `InstanceGroupRole ${InstanceGroupRole} (only Node, ControlPlane and APIServer)`,
+    role === "Node" && !ConfigServer && "a worker's config from the state store (no ConfigServer), as under gossip",
+    role && role !== "Node" && !ConfigBase.startsWith("s3://") && `the ConfigBase "${ConfigBase}" (only s3://)`,
   );
 }
 
 /** What our nodeup refuses in nodeupconfig.yaml on any machine. It also refuses some distributions. */
 export function configRefusals(config: NodeupConfig): string[] {
   return [
-    ...named(
-      config.APIServerConfig && "APIServerConfig",
-      config.ControlPlaneConfig && "ControlPlaneConfig",
-      config.usesLegacyGossip && "usesLegacyGossip (gossip DNS)",
-    ),
+    ...named(config.usesLegacyGossip && "usesLegacyGossip (gossip DNS)"),
     ...containerdRefusals(config),
     ...extrasRefusals(config),
     ...volumeRefusals(config),

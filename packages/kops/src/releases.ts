@@ -28,6 +28,8 @@ const TRAITS = {
   /** kube-proxy mounts its kubeconfig's folder, and not the file. */
   proxyMountsFolder: ["1.36", "1.37"],
   gvisor: ["1.36", "1.37"],
+  /** We know how it sets up a control plane: before, protokube and a channels binary applied the addons. */
+  controlPlaneByStaticPods: ["1.36", "1.37"],
   etcdLeases: ["1.36", "1.37"],
   /** User data fetches nodeup.xz, at a URL that it gives without the suffix. */
   nodeupIsCompressed: ["1.37", "1.37"],

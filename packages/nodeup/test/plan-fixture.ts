@@ -51,7 +51,7 @@ export function workerConfig(overrides = {}) {
 export function planInput(config = {}, facts = {}, { addresses = [], secrets = {}, release = "1.36" } = {}) {
   const distribution = { id: "debian", version: "13" };
   return {
-    ...specOf(workerConfig(config), {}, "the CA", addresses),
+    ...specOf(workerConfig(config), {}, { ...BOOT, APIServerIPs: addresses }),
     secrets,
     release: capabilitiesOf(release),
     facts: { arch: "amd64", distribution, identity: IDENTITY, nodeName: "i-0abc", usesResolved: false, ...facts },

@@ -17,6 +17,8 @@ export interface BootConfig {
   /** The state store, for instances that read their config from there. */
   readonly ConfigBase?: string;
   readonly APIServerIPs?: readonly string[];
+  /** From kOps 1.37, on an API server. */
+  readonly EtcdIPs?: readonly string[];
 }
 
 export interface ConfigServer {
@@ -45,6 +47,7 @@ export function parseBootConfig(text: string): Parsed<BootConfig> {
         tlsServerName: z.optional(line()),
       }),
       ConfigBase: line(),
+      EtcdIPs: z.array(textThat((address) => isIP(address) !== 0, "an IP address")),
       APIServerIPs: z.array(textThat((address) => isIP(address) !== 0, "an IP address")),
     }),
   });

@@ -1,4 +1,5 @@
 import * as z from "zod/mini";
+import { type ApiServerConfig, apiServerSchema } from "./api-server-config.ts";
 import { parseAsset } from "./asset.ts";
 import {
   type ContainerdConfig,
@@ -7,6 +8,7 @@ import {
   nvidiaSchema,
   type OptionalRuntime,
 } from "./containerd-config.ts";
+import { type ControlPlaneConfig, controlPlaneSchema } from "./control-plane-config.ts";
 import { decode } from "./decode.ts";
 import {
   type FileAsset,
@@ -23,9 +25,9 @@ import { KUBELET_SETTINGS, type KubeletConfig } from "./kubelet-settings.ts";
 import { type NetworkingConfig, networkingSchema } from "./networking-config.ts";
 import type { Parsed } from "./problem.ts";
 import { settingsSchema } from "./settings.ts";
-import { domainName, line, mapOf, matching, opaque, optionalFields, textThat } from "./values.ts";
+import { domainName, line, mapOf, matching, optionalFields, struct, textThat } from "./values.ts";
 
-/** nodeupconfig.yaml, which kops-controller serves: the fields that bear on a worker. */
+/** nodeupconfig.yaml, which kops-controller serves, or the state store holds. */
 export interface NodeupConfig {
   readonly ClusterName: string;
   /** A version, or the base URL of a build. */
@@ -63,8 +65,17 @@ export interface NodeupConfig {
   readonly usesNoneDNS?: boolean;
   /** From kOps 1.37. */
   readonly useIPBasedNodeNames?: boolean;
-  readonly APIServerConfig?: object;
-  readonly ControlPlaneConfig?: object;
+  readonly APIServerConfig?: ApiServerConfig;
+  readonly ControlPlaneConfig?: ControlPlaneConfig;
+  readonly ApiserverAdditionalIPs?: readonly string[];
+  readonly EtcdClusterNames?: readonly string[];
+  readonly nodeIPFamilies?: readonly string[];
+  /** URLs in the state store. */
+  readonly configStore?: { readonly keypairs?: string; readonly secrets?: string };
+  readonly etcdManifests?: readonly string[];
+  readonly channelsManifest?: string;
+  /** Each path is relative to the boot config's ConfigBase. */
+  readonly staticManifests?: readonly { readonly key?: string; readonly path?: string }[];
 }
 
 export function parseNodeupConfig(text: string): Parsed<NodeupConfig> {
@@ -100,8 +111,15 @@ export function parseNodeupConfig(text: string): Parsed<NodeupConfig> {
       usesLegacyGossip: z.boolean(),
       usesNoneDNS: z.boolean(),
       useIPBasedNodeNames: z.boolean(),
-      APIServerConfig: opaque(),
-      ControlPlaneConfig: opaque(),
+      APIServerConfig: apiServerSchema(),
+      ControlPlaneConfig: controlPlaneSchema(),
+      ApiserverAdditionalIPs: z.array(line()),
+      EtcdClusterNames: z.array(matching(/^[\w-]+$/, "the name of an etcd cluster")),
+      nodeIPFamilies: z.array(line()),
+      configStore: struct({ base: line(), keypairs: line(), secrets: line() }),
+      etcdManifests: z.array(line()),
+      channelsManifest: line(),
+      staticManifests: z.array(struct({ key: line(), path: line() })),
     }),
     ...keysOfOtherInstances(),
   });
@@ -117,7 +135,6 @@ function keysOfOtherInstances(): Record<never, never> {
     ),
   );
   const keys = [
-    "ApiserverAdditionalIPs",
     "AzureAdminUser",
     "AzureLocation",
     "AzureResourceGroup",
@@ -125,23 +142,16 @@ function keysOfOtherInstances(): Record<never, never> {
     "AzureSubscriptionID",
     "AzureTenantID",
     "channels",
-    "channelsManifest",
-    "configStore",
     "disableSecurityGroupIngress",
     "discoveryServiceWithUniverse",
     "DNSZone",
     "elbSecurityGroup",
-    "EtcdClusterNames",
-    "EtcdIPs",
-    "etcdManifests",
     "GossipConfig",
     "multizone",
     "nlbSecurityGroupMode",
     "nodeInstancePrefix",
-    "nodeIPFamilies",
     "nodeTags",
     "Openstack",
-    "staticManifests",
   ];
   return Object.fromEntries(keys.map((key) => [key, ignored]));
 }

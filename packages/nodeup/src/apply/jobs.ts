@@ -48,6 +48,7 @@ export async function jobsFor(
     file: fileSlot,
     removal: fileSlot,
     unit: pLimit(UNITS_AT_ONCE),
+    user: pLimit(1),
   };
   const watchers = new Map<TaskId, TaskId[]>(tasks.map(({ id }) => [id, []]));
   for (const { id, triggers = [] } of tasks) for (const trigger of triggers) watchers.get(trigger)?.push(id);

@@ -34,6 +34,7 @@ const BAKED: readonly Task["kind"][] = ["asset", "archive", "download", "package
 const NO_CERTIFICATES: CertificateHolder = {
   valid: false,
   obtain: () => Promise.resolve("skipped"),
+  signingKey: () => Promise.reject(new Error("no key is baked")),
   fileFor: () => undefined,
 };
 

@@ -9,17 +9,29 @@ export interface Credential {
 
 export type Credentials = Readonly<Record<string, Credential>>;
 
-export interface CertificateRequest {
+export interface SignerName {
+  /** The keyset, such as `kubernetes-ca`, and the id of its keypair. */
+  readonly signer: string;
+  readonly keypairId: string;
+  /** That keypair's certificate on a node that signs for itself, and otherwise a bundle that holds it. */
+  readonly caBundle: string;
+}
+
+export interface CertificateRequest extends SignerName {
   /** By which tasks, the saved state and kops-controller know it. */
   readonly name: string;
   readonly commonName: string;
   readonly organization?: string;
   /** The host names and addresses of a server. A client has none. */
   readonly serves?: readonly string[];
-  /** The signing keyset, such as `kubernetes-ca`, the id of its keypair, and its PEM bundle. */
-  readonly signer: string;
-  readonly keypairId: string;
-  readonly caBundle: string;
+}
+
+export function isKeyOf(certificate: string, key: string | undefined): key is string {
+  try {
+    return new X509Certificate(certificate).checkPrivateKey(createPrivateKey(key ?? ""));
+  } catch {
+    return false;
+  }
 }
 
 export function certificatesIn(bundle: string): string[] {

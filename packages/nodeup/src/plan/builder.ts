@@ -1,19 +1,24 @@
-import type { Capabilities, NodeupConfig } from "@nodeboot/kops";
+import type { Capabilities, NodeupConfig, Role } from "@nodeboot/kops";
 import type { HostFacts } from "../facts/index.ts";
 import type { CertificateRequest } from "../pki/certificates.ts";
 import type { AptKey, Task, TaskId } from "./task.ts";
 
 /** What a source says that a node should be, on whichever machine. */
 export interface NodeSpec {
-  readonly role: "Node";
+  readonly role: Role;
   readonly cluster: {
     readonly apiServer: string;
     readonly caBundle: string;
     /** Those of the control plane, where no name server knows them. */
     readonly addresses: readonly string[];
+    readonly etcdAddresses: readonly string[];
   };
   readonly config: NodeupConfig;
   readonly secrets: Readonly<Record<string, Uint8Array>>;
+  /** By the URL or path that the config has for each. */
+  readonly manifests: Readonly<Record<string, string>>;
+  /** The certificate of each keypair that the config names, on a node that signs for itself. */
+  readonly signers: Readonly<Record<string, string>>;
 }
 
 export interface PlanInput extends NodeSpec {

@@ -1,22 +1,30 @@
 import { DaemonError } from "@nodeboot/daemon";
-import type { CertificateRequest } from "../pki/certificates.ts";
+import type { CertificateRequest, SignerName } from "../pki/certificates.ts";
 import type { PlanInput } from "./builder.ts";
-import { CONTAINERD_UNIT, fileId, unitId } from "./make-task.ts";
-import { BOOTSTRAP_TASK, type Task } from "./task.ts";
+import { CONTAINERD_UNIT, fileId, ids, unitId } from "./make-task.ts";
+import { BOOTSTRAP_TASK, type CredentialTask, type Task } from "./task.ts";
 
 export const CA_FILE = "/srv/kubernetes/ca.crt";
-const CLUSTER_CA = "kubernetes-ca";
+export const CLUSTER_CA = "kubernetes-ca";
 
-export function certificateRequest(
-  { config, cluster: { caBundle } }: PlanInput,
-  name: string,
-  subject: Pick<CertificateRequest, "commonName" | "organization" | "serves">,
-): CertificateRequest {
-  const keypairId = required(config.KeypairIDs[CLUSTER_CA], `KeypairIDs.${CLUSTER_CA}`);
-  return { name, ...subject, signer: CLUSTER_CA, keypairId, caBundle };
+type Attributes = Partial<Pick<CredentialTask, "mode" | "owner">>;
+
+export function signerNamed({ config, cluster, signers }: PlanInput, signer: string): SignerName {
+  const keypairId = required(config.KeypairIDs[signer], `KeypairIDs.${signer}`);
+  const bundle = signers[signer] ?? (signer === CLUSTER_CA ? cluster.caBundle : config.CAs[signer]);
+  return { signer, keypairId, caBundle: required(bundle, `CAs.${signer}`) };
 }
 
-export function kubeconfig(input: PlanInput, name: string, path: string): Task {
+export function certificateRequest(
+  input: PlanInput,
+  name: string,
+  subject: Pick<CertificateRequest, "commonName" | "organization" | "serves">,
+  signer = CLUSTER_CA,
+): CertificateRequest {
+  return { name, ...subject, ...signerNamed(input, signer) };
+}
+
+export function kubeconfig(input: PlanInput, name: string, path: string, attributes: Attributes = {}): Task {
   const server = input.cluster.apiServer;
   return {
     id: fileId(path),
@@ -26,6 +34,7 @@ export function kubeconfig(input: PlanInput, name: string, path: string): Task {
     server,
     path,
     mode: 0o400,
+    ...attributes,
     after: [BOOTSTRAP_TASK],
   };
 }
@@ -33,14 +42,35 @@ export function kubeconfig(input: PlanInput, name: string, path: string): Task {
 /** The kubeconfig of a pod that reads it once, and so sees a new one only in a new container. */
 export function podKubeconfig(input: PlanInput, name: string, path: string): [Task, Task] {
   const file = kubeconfig(input, name, path);
-  const { address } = input.config.containerdConfig;
-  const edges = { id: `Restart/${name}`, after: [file.id, unitId(CONTAINERD_UNIT)], triggers: [file.id] };
-  return [file, { ...edges, kind: "pod-restart", container: name, address }];
+  return [file, podRestart(input, name, [file])];
 }
 
-export function pemFile(name: string, form: "certificate" | "key", path: string): Task {
+/** Restarts a container of kube-system when one of the files that it reads at its start has changed. */
+export function podRestart({ config }: PlanInput, container: string, files: readonly Task[], healthUrl?: string): Task {
+  const edges = { id: `Restart/${container}`, after: [...ids(files), unitId(CONTAINERD_UNIT)], triggers: ids(files) };
+  return { ...edges, kind: "pod-restart", container, address: config.containerdConfig.address, healthUrl };
+}
+
+export function pemFile(
+  name: string,
+  form: "certificate" | "chain" | "key",
+  path: string,
+  attributes: Attributes = {},
+): Task {
   const mode = form === "key" ? 0o400 : 0o644;
-  return { id: fileId(path), kind: "credential", form, name, path, mode, after: [BOOTSTRAP_TASK] };
+  return { id: fileId(path), kind: "credential", form, name, path, mode, ...attributes, after: [BOOTSTRAP_TASK] };
+}
+
+export function signingKeyFile(input: PlanInput, keyset: string, path: string, attributes: Attributes = {}): Task {
+  return {
+    id: fileId(path),
+    kind: "signing-key",
+    ...signerNamed(input, keyset),
+    path,
+    mode: 0o600,
+    ...attributes,
+    after: [],
+  };
 }
 
 export function required(value: string | undefined, path: string): string {

@@ -11,7 +11,7 @@ export const CONTAINERD_UNIT = "containerd.service";
 export const UNIT_DIRECTORY = "/usr/lib/systemd/system";
 export const GENERATED = "Written by nodeup, which undoes any edit.";
 
-type FileOptions = Partial<Pick<FileTask, "mode" | "secret" | "fromUser" | "ifAbsent">> & {
+type FileOptions = Partial<Pick<FileTask, "mode" | "owner" | "secret" | "fromUser" | "ifAbsent">> & {
   readonly after?: readonly TaskId[];
 };
 
@@ -82,4 +82,9 @@ export function command(name: string, argv: CommandTask["argv"], trigger: Task, 
     after: [...triggers, ...ids(after)],
     triggers,
   };
+}
+
+/** Files are owned by number, so they need not wait for this. */
+export function systemUser(name: string, uid: number, home?: string): Task {
+  return { id: `User/${name}`, kind: "user", name, uid, home, after: [] };
 }

@@ -1,4 +1,5 @@
 import type { Builder, NodeSpec } from "./builder.ts";
+import { API_SERVER_BUILDERS } from "./components/api-server/index.ts";
 import { basePackages } from "./components/base-packages.ts";
 import { ciliumEtcd, ciliumMounts } from "./components/cilium.ts";
 import { calico, controlPlaneHosts, ipv6Prefix, kubeRouter } from "./components/cluster-network.ts";
@@ -47,4 +48,8 @@ const EVERY_NODE: readonly Builder[] = [
 ];
 
 /** A role is a list of builders, so no builder asks which role it is in. */
-export const ROLES: Record<NodeSpec["role"], readonly Builder[]> = { Node: EVERY_NODE };
+export const ROLES: Record<NodeSpec["role"], readonly Builder[]> = {
+  Node: EVERY_NODE,
+  APIServer: [...EVERY_NODE, ...API_SERVER_BUILDERS],
+  ControlPlane: [...EVERY_NODE, ...API_SERVER_BUILDERS],
+};

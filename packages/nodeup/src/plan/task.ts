@@ -1,5 +1,5 @@
 import type { AssetSource } from "../downloads/cache.ts";
-import type { CertificateRequest } from "../pki/certificates.ts";
+import type { CertificateRequest, SignerName } from "../pki/certificates.ts";
 
 /** Shown in logs and status, such as `File//etc/crictl.yaml` or `Service/kubelet.service`. */
 export type TaskId = string;
@@ -7,13 +7,18 @@ export type TaskId = string;
 /** The id of the certificate request. Operators search their logs for kOps's name of it. */
 export const BOOTSTRAP_TASK: TaskId = "BootstrapClient";
 
+export interface Owner {
+  readonly uid: number;
+  readonly gid: number;
+}
+
 export interface FileTask {
   readonly kind: "file";
   readonly path: string;
   readonly content: string | Uint8Array;
   readonly mode: number;
   /** Default: the user that nodeup runs as. */
-  readonly owner?: { readonly uid: number; readonly gid: number };
+  readonly owner?: Owner;
   /** The content is never shown. */
   readonly secret?: boolean;
   /** The content is the operator's own, so any of it may be a secret. It is shown only on request. */
@@ -36,6 +41,8 @@ export interface RemovalTask {
 
 export interface DirectoryTask {
   readonly kind: "directory";
+  /** Of a directory that has to be made. */
+  readonly owner?: Owner;
   readonly path: string;
   readonly mode: number;
 }
@@ -53,13 +60,30 @@ export interface CertificatesTask {
   readonly requests: readonly CertificateRequest[];
 }
 
-/** A file that holds what BOOTSTRAP_TASK obtained, and so comes after it. */
+/** A file that holds what BOOTSTRAP_TASK obtained, and so comes after it. A `chain` has the signer's certificate too. */
 export type CredentialTask = {
   readonly kind: "credential";
+  readonly owner?: Owner;
   readonly path: string;
   readonly mode: number;
   readonly name: string;
-} & ({ readonly form: "certificate" | "key" } | { readonly form: "kubeconfig"; readonly server: string });
+} & ({ readonly form: "certificate" | "chain" | "key" } | { readonly form: "kubeconfig"; readonly server: string });
+
+/** The private key of one of the cluster's keypairs. No plan holds it: it is found on disk, or fetched as the task runs. */
+export interface SigningKeyTask extends SignerName {
+  readonly kind: "signing-key";
+  readonly path: string;
+  readonly mode: number;
+  readonly owner?: Owner;
+}
+
+/** A system user with a fixed id, as which a pod runs. */
+export interface UserTask {
+  readonly kind: "user";
+  readonly name: string;
+  readonly uid: number;
+  readonly home?: string;
+}
 
 /** A download that is installed as it is. */
 export interface AssetTask {
@@ -173,6 +197,8 @@ export type ImageTask = {
 export interface PodRestartTask {
   readonly kind: "pod-restart";
   readonly container: string;
+  /** For a pod of the control plane: an address on this machine that answers 200 once the pod is well again. */
+  readonly healthUrl?: string | undefined;
   readonly address?: string | undefined;
 }
 
@@ -193,6 +219,8 @@ export type Action =
   | SymlinkTask
   | CertificatesTask
   | CredentialTask
+  | SigningKeyTask
+  | UserTask
   | AssetTask
   | ArchiveTask
   | PackagesTask

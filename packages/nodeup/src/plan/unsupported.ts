@@ -6,16 +6,20 @@ import type { PlanInput } from "./builder.ts";
 
 const DISTRIBUTIONS = "Ubuntu from 22.04, Debian from 12, Amazon Linux 2023, RHEL and Rocky from 9, and Flatcar";
 
-export function refuseUnsupported({ config, facts: { distribution } }: PlanInput): void {
-  const release = `${distribution.id} ${distribution.version}`.trim();
+export function refuseUnsupported({ role, release, config, facts: { distribution } }: PlanInput): void {
+  const system = `${distribution.id} ${distribution.version}`.trim();
   const readOnly = (what: string, entries: readonly { path: string }[]): string[] =>
     entries
       .filter(({ path }) => isReadOnly(distribution, path))
       .map(({ path }) => `the ${what} at ${path} (/usr is read-only on ${distribution.id}; use /opt or /etc)`);
   refuse([
-    ...(isSupported(distribution) ? [] : [`the distribution ${release} (only ${DISTRIBUTIONS})`]),
+    ...(isSupported(distribution) ? [] : [`the distribution ${system} (only ${DISTRIBUTIONS})`]),
     ...readOnly("fileAsset", effectiveFileAssets(config)),
     ...readOnly("volumeMount", effectiveVolumes(config)),
+    ...(role === "Node" || release.controlPlaneByStaticPods ? [] : [`the role ${role} before kOps 1.36`]),
+    ...(role === "Node" && (config.APIServerConfig ?? config.ControlPlaneConfig)
+      ? ["APIServerConfig or ControlPlaneConfig on a worker"]
+      : []),
     ...configRefusals(config),
   ]);
 }

@@ -1,7 +1,7 @@
 import { DaemonError } from "@nodeboot/daemon";
 import type { Outcome } from "../apply/handlers/handler.ts";
 import type { Attempt } from "../executor/executor.ts";
-import { type CertificateRequest, credentialFault } from "../pki/certificates.ts";
+import { type CertificateRequest, credentialFault, type SignerName } from "../pki/certificates.ts";
 import { renderKubeconfig } from "../pki/kubeconfig.ts";
 import type { CredentialTask, FileTask } from "../plan/task.ts";
 import { ADOPTED, type Source } from "../sources/source.ts";
@@ -12,6 +12,8 @@ export interface StoreInputs {
   readonly root: Root;
   readonly source: Source;
   readonly requests: readonly CertificateRequest[];
+  /** The files in which the plan keeps signing keys. */
+  readonly keyFiles: readonly string[];
 }
 
 /** The node's certificates: saved ones while they hold, and otherwise new ones, saved before any is used. */
@@ -53,10 +55,16 @@ export class CertificateStore {
 
   /** Gets new ones without saving them. False when the controller refuses because this node is Ready. */
   async request(attempt: Attempt): Promise<boolean> {
-    const credentials = await this.#inputs.source.issue(this.#inputs.requests, attempt);
+    const credentials = await this.#inputs.source.issue(this.#inputs.requests, attempt, this.#inputs.keyFiles);
     if (credentials === ADOPTED) return false;
     this.#state = { ...this.#state, credentials };
     return true;
+  }
+
+  async signingKey(signer: SignerName, attempt: Attempt): Promise<string> {
+    const { source, keyFiles } = this.#inputs;
+    if (!source.signingKey) throw new Error(`${source.name} gives out no signing key`);
+    return source.signingKey(signer, attempt, keyFiles);
   }
 
   /** Saves the node's state with these certificates, unless `saved` says the same. */
@@ -74,7 +82,9 @@ export class CertificateStore {
     const content =
       task.form === "kubeconfig"
         ? renderKubeconfig(task.name, credential, task.server, request.caBundle)
-        : credential[task.form];
-    return { kind: "file", path: task.path, mode: task.mode, content, secret: true };
+        : task.form === "chain"
+          ? credential.certificate + request.caBundle
+          : credential[task.form];
+    return { kind: "file", path: task.path, mode: task.mode, owner: task.owner, content, secret: true };
   }
 }

@@ -93,7 +93,7 @@ async function inheritedEntries(plan: Plan, { root, log }: Machine): Promise<Led
   if (!saved) return (await root.exists(KUBELET_KUBECONFIG)) ? entriesOfPlan(plan, true) : [];
   try {
     const parsed = parseNodeupConfig(saved.config.text);
-    const { config, secrets } = specOf(accepting(SILENT_LOG)(parsed, "the saved config"), saved.config.secrets);
+    const { config, secrets } = specOf(accepting(SILENT_LOG)(parsed, "the saved config"), saved.config);
     return entriesOfPlan(
       buildPlan({ ...plan.input, config, secrets, release: capabilitiesOf(saved.release?.name ?? "1.36") }),
       true,

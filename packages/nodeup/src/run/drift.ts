@@ -7,7 +7,9 @@ import type { Root } from "../system/root.ts";
 import { prepare, type Run } from "./prepare.ts";
 
 function isManaged(task: Task): task is Task & (ArchiveTask | { path: string }) {
-  return task.kind === "file" ? !task.ifAbsent : ["archive", "asset", "credential", "hosts"].includes(task.kind);
+  return task.kind === "file"
+    ? !task.ifAbsent
+    : ["archive", "asset", "credential", "signing-key", "hosts"].includes(task.kind);
 }
 
 /** The files whose content the tasks are answerable for, with every member that an archive has installed. */

@@ -72,8 +72,13 @@ export async function prepare(run: Run, mayDiscard: boolean): Promise<Session> {
       if (mayHandOver) await refuseIfSwitchedOff(root, spec.config);
       return planNode(spec, from, run, attempt.signal);
     });
+    const keyFiles = plan.tasks.flatMap((task) => (task.kind === "signing-key" ? task.path : []));
     const state = { ...from, release, instanceType: plan.input.facts.instanceType };
-    return { plan, state, certificates: new CertificateStore({ root, source, requests: plan.certificates }, state) };
+    return {
+      plan,
+      state,
+      certificates: new CertificateStore({ root, source, requests: plan.certificates, keyFiles }, state),
+    };
   };
 
   const common = { identity, saved, step, planFor };

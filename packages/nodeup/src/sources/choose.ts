@@ -1,10 +1,11 @@
-import { type BootConfig, bootRefusals, parseBootConfig } from "@nodeboot/kops";
+import { type BootConfig, bootRefusals, parseBootConfig, roleOf } from "@nodeboot/kops";
 import type { KeyPool } from "../pki/keys.ts";
 import { refuse } from "../plan/unsupported.ts";
 import type { Services } from "../system/services.ts";
 import { type Accept, readConfigFile } from "./config-files.ts";
 import { ControllerSource, type WorkerBoot } from "./controller/source.ts";
 import type { Source } from "./source.ts";
+import { StateStoreSource } from "./state-store/source.ts";
 
 export async function readBootConfig(path: string, accept: Accept): Promise<BootConfig> {
   return accept(parseBootConfig(await readConfigFile(path)), path);
@@ -13,5 +14,8 @@ export async function readBootConfig(path: string, accept: Accept): Promise<Boot
 /** Refuses what the boot config alone shows, so that such an instance asks nothing of the network. */
 export function chooseSource(boot: BootConfig, keys: KeyPool, services: Services): Source {
   refuse(bootRefusals(boot));
-  return new ControllerSource(boot as WorkerBoot, keys, services);
+  const role = roleOf(boot) ?? "Node";
+  return role === "Node"
+    ? new ControllerSource(boot as WorkerBoot, keys, services)
+    : new StateStoreSource(boot, role, keys, services);
 }

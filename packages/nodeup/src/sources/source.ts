@@ -1,8 +1,9 @@
-import type { BootConfig, NodeupConfig } from "@nodeboot/kops";
+import { type BootConfig, type NodeupConfig, roleOf } from "@nodeboot/kops";
 import type { Attempt } from "../executor/executor.ts";
-import type { CertificateRequest, Credentials } from "../pki/certificates.ts";
+import type { CertificateRequest, Credentials, SignerName } from "../pki/certificates.ts";
 import type { Plan } from "../plan/assemble.ts";
 import type { NodeSpec } from "../plan/builder.ts";
+import { CLUSTER_CA } from "../plan/credentials.ts";
 import type { Documents } from "../state/node-state.ts";
 import type { Accept } from "./config-files.ts";
 import type { Examination, NodeEvidence } from "./examination.ts";
@@ -22,7 +23,13 @@ export interface Source {
   fetch(attempt: Attempt): Promise<Documents | Adopted>;
   /** Pure. `boot` is the boot config that the documents were fetched for. */
   read(documents: Documents, boot: BootConfig, accept: Accept): NodeSpec;
-  issue(requests: readonly CertificateRequest[], attempt: Attempt): Promise<Credentials | Adopted>;
+  issue(
+    requests: readonly CertificateRequest[],
+    attempt: Attempt,
+    keyFiles: readonly string[],
+  ): Promise<Credentials | Adopted>;
+  /** Of a source that signs on this machine. The key may already lie in one of `keyFiles`. */
+  signingKey?(signer: SignerName, attempt: Attempt, keyFiles: readonly string[]): Promise<string>;
   /** The time by which certificates are judged: the issuer's, where ours is known to be wrong. */
   now(): number;
   /** Its part of doctor: the names of its links, and their trial, which ends in a plan if it gets that far. */
@@ -32,11 +39,17 @@ export interface Source {
 
 export function specOf(
   config: NodeupConfig,
-  secrets: Documents["secrets"] = {},
-  caBundle = "",
-  addresses: readonly string[] = [],
+  { secrets = {}, manifests = {}, signers = {} }: Partial<Documents> = {},
+  boot: Partial<BootConfig> = {},
 ): NodeSpec {
+  const role = config.ControlPlaneConfig ? "ControlPlane" : config.APIServerConfig ? "APIServer" : "Node";
+  const named = boot.InstanceGroupRole ? (roleOf(boot as BootConfig) ?? role) : role;
   const decoded = Object.entries(secrets).map(([name, value]) => [name, Buffer.from(value, "base64")] as const);
-  const cluster = { apiServer: `https://api.internal.${config.ClusterName}`, caBundle, addresses };
-  return { role: "Node", cluster, config, secrets: Object.fromEntries(decoded) };
+  const cluster = {
+    apiServer: named === "Node" ? `https://api.internal.${config.ClusterName}` : "https://127.0.0.1",
+    caBundle: boot.ConfigServer?.CACertificates ?? config.CAs[CLUSTER_CA] ?? "not known",
+    addresses: boot.APIServerIPs ?? [],
+    etcdAddresses: boot.EtcdIPs ?? [],
+  };
+  return { role: named, cluster, config, secrets: Object.fromEntries(decoded), manifests, signers };
 }

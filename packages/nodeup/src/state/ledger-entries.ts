@@ -14,9 +14,13 @@ export function entriesOf(tasks: readonly Task[], inherited = false): LedgerEntr
     tasks.flatMap((task) => (task.kind === "unit" ? [[`${UNIT_DIRECTORY}/${task.name}`, task.name] as const] : [])),
   );
   return tasks.flatMap((task): LedgerEntry | [] => {
-    if ((task.kind !== "file" && task.kind !== "credential") || NEVER_REMOVED.test(task.path)) return [];
+    if (
+      (task.kind !== "file" && task.kind !== "credential" && task.kind !== "signing-key") ||
+      NEVER_REMOVED.test(task.path)
+    )
+      return [];
     const common = { path: task.path, readers: readers.get(task.id) ?? [], settled: true };
-    if (task.kind === "credential") return { ...common, fromUser: false, secret: true };
+    if (task.kind !== "file") return { ...common, fromUser: false, secret: true };
     if (task.ifAbsent) return [];
     const { content, path, after, fromUser = false, secret = false } = task;
     // A file of our own waits for the packages only in order to replace one of theirs.

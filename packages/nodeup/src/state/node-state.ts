@@ -14,6 +14,10 @@ const FORMAT_VERSION = 1;
 export interface Documents {
   readonly text: string;
   readonly secrets: Readonly<Record<string, string>>;
+  /** From the state store, by the name that the config has for each. */
+  readonly manifests?: Readonly<Record<string, string>> | undefined;
+  /** The certificate of each keypair that the config names. Its private key is never saved. */
+  readonly signers?: Readonly<Record<string, string>> | undefined;
 }
 
 /** All that the source gave this instance, so that a reboot does not need it. */
@@ -33,10 +37,11 @@ export interface NodeState {
   readonly adopted?: true | undefined;
 }
 
+const texts = z.record(z.string(), z.string());
 const Stored = z.object({
   version: z.literal(FORMAT_VERSION),
   instanceId: z.string(),
-  config: z.object({ text: z.string(), secrets: z.record(z.string(), z.string()) }),
+  config: z.object({ text: z.string(), secrets: texts, manifests: z.optional(texts), signers: z.optional(texts) }),
   credentials: z.record(z.string(), z.object({ certificate: z.string(), key: z.string() })),
   boot: z.optional(z.string()),
   release: z.optional(

@@ -1,4 +1,5 @@
-import type { CertificatesTask, CredentialTask } from "../../plan/task.ts";
+import { isKeyOf } from "../../pki/certificates.ts";
+import type { CertificatesTask, CredentialTask, FileTask, SigningKeyTask } from "../../plan/task.ts";
 import { applyFile, checkFile } from "./files.ts";
 import type { Handler } from "./handler.ts";
 
@@ -21,3 +22,20 @@ export const credentialHandler: Handler<CredentialTask> = {
     return applyFile(file, context);
   },
 };
+
+export const signingKeyHandler: Handler<SigningKeyTask> = {
+  async check(task, context) {
+    const key = await context.root.readText(task.path);
+    if (isKeyOf(task.caBundle, key)) return checkFile(keyFile(task, key), context);
+    return { summary: `write ${task.path} from the state store's ${task.signer}` };
+  },
+  async apply(task, context) {
+    const held = await context.root.readText(task.path);
+    const key = isKeyOf(task.caBundle, held) ? held : await context.certificates.signingKey(task, context);
+    return applyFile(keyFile(task, key), context);
+  },
+};
+
+function keyFile({ path, mode, owner }: SigningKeyTask, content: string): FileTask {
+  return { kind: "file", path, mode, owner, content, secret: true };
+}

@@ -1,5 +1,5 @@
 import type { Stats } from "node:fs";
-import { lstat, mkdir, readFile, stat, symlink } from "node:fs/promises";
+import { chown, lstat, mkdir, readFile, stat, symlink } from "node:fs/promises";
 import { dirname } from "node:path";
 import {
   DaemonError,
@@ -77,6 +77,7 @@ export async function applyDirectory(task: DirectoryTask, { root }: FileContext)
   if ((await unlessMissing(stat(located)))?.isDirectory()) return "unchanged";
   await makeDirectory(dirname(located), 0o755, dirname(task.path));
   await makeDirectory(located, task.mode, task.path);
+  if (task.owner) await chown(located, task.owner.uid, task.owner.gid);
   return "changed";
 }
 

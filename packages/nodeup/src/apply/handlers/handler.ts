@@ -1,4 +1,5 @@
 import type { Attempt } from "../../executor/executor.ts";
+import type { SignerName } from "../../pki/certificates.ts";
 import type { CredentialTask, FileTask } from "../../plan/task.ts";
 import type { Exec } from "../../system/exec.ts";
 import type { Services } from "../../system/services.ts";
@@ -21,6 +22,7 @@ export interface Change {
 export interface CertificateHolder {
   readonly valid: boolean;
   obtain(attempt: Attempt): Promise<Outcome>;
+  signingKey(signer: SignerName, attempt: Attempt): Promise<string>;
   fileFor(task: CredentialTask): FileTask | undefined;
 }
 

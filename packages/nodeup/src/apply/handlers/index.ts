@@ -1,7 +1,7 @@
 import type { Action } from "../../plan/task.ts";
 import { withAptKeys } from "./apt-keys.ts";
 import { applyArchive, applyAsset, applyDownload, checkDownload } from "./assets.ts";
-import { certificatesHandler, credentialHandler } from "./certificates.ts";
+import { certificatesHandler, credentialHandler, signingKeyHandler } from "./certificates.ts";
 import { applyCommand } from "./command.ts";
 import { applyDirectory, applyFile, applySymlink, checkDirectory, checkFile, checkSymlink } from "./files.ts";
 import { type Handler, onSystem } from "./handler.ts";
@@ -13,6 +13,7 @@ import { applyPodRestart } from "./pods.ts";
 import { applyPrefix, describePrefix } from "./prefix.ts";
 import { applyRemoval, checkRemoval } from "./removal.ts";
 import { applyUnit, describeUnit } from "./units.ts";
+import { applyUser, describeUser } from "./users.ts";
 import { applyVolume, describeVolume } from "./volume.ts";
 
 type TaskOfKind = { [Kind in Action["kind"]]: Extract<Action, { kind: Kind }> };
@@ -37,9 +38,11 @@ const HANDLERS: { [Kind in keyof TaskOfKind]: Handler<TaskOfKind[Kind]> } = {
     ({ container }, { triggered }) => triggered && `restart ${container}, if it is running`,
   ),
   removal: { check: checkRemoval, apply: applyRemoval },
+  "signing-key": signingKeyHandler,
   symlink: { check: checkSymlink, apply: applySymlink },
   sysctl: onSystem(applySysctl, (_, { triggered }) => triggered && "load the kernel settings"),
   unit: onSystem(applyUnit, describeUnit),
+  user: onSystem(applyUser, describeUser),
   volume: onSystem(applyVolume, describeVolume),
 };
 

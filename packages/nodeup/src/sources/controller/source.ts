@@ -53,13 +53,8 @@ export class ControllerSource implements Source {
     return this.#ask(CONFIG_REQUEST, (body) => readConfigReply(body, this.key), attempt);
   }
 
-  read({ text, secrets }: Documents, { ConfigServer, APIServerIPs }: BootConfig, accept: Accept): NodeSpec {
-    return specOf(
-      accept(parseNodeupConfig(text), "nodeupconfig.yaml"),
-      secrets,
-      ConfigServer?.CACertificates,
-      APIServerIPs,
-    );
+  read(documents: Documents, boot: BootConfig, accept: Accept): NodeSpec {
+    return specOf(accept(parseNodeupConfig(documents.text), "nodeupconfig.yaml"), documents, boot);
   }
 
   async issue(requests: readonly CertificateRequest[], attempt: Attempt): Promise<Credentials | Adopted> {

@@ -1,0 +1,26 @@
+import type { UserTask } from "../../plan/task.ts";
+import { mustRun } from "../../system/exec.ts";
+import type { CheckContext, Outcome, SystemContext } from "./handler.ts";
+
+async function isKnown({ name }: UserTask, { root }: CheckContext): Promise<boolean> {
+  return ((await root.readText("/etc/passwd")) ?? "").split("\n").some((line) => line.startsWith(`${name}:`));
+}
+
+export async function describeUser(task: UserTask, context: CheckContext): Promise<string | false> {
+  return !(await isKnown(task, context)) && `add the user ${task.name} with id ${task.uid}`;
+}
+
+export async function applyUser(task: UserTask, context: SystemContext): Promise<Outcome> {
+  const { name, uid, home } = task;
+  if (await isKnown(task, context)) return "unchanged";
+  const flags = [
+    "--uid",
+    String(uid),
+    "--shell",
+    "/sbin/nologin",
+    "--no-create-home",
+    ...(home ? ["--home-dir", home] : []),
+  ];
+  await mustRun(context.exec, ["useradd", ...flags, name], { signal: context.signal });
+  return "changed";
+}

@@ -1,0 +1,195 @@
+import { createHash } from "node:crypto";
+import { parseS3Url } from "@nodeboot/aws";
+import { DaemonError, parseJson } from "@nodeboot/daemon";
+import {
+  type BootConfig,
+  CONFIG_SIZE_LIMIT,
+  configHash,
+  configUrl,
+  inStore,
+  type Keypair,
+  keypairIn,
+  keysetUrls,
+  manifestUrls,
+  type NodeupConfig,
+  parseNodeupConfig,
+  type Role,
+  TOKEN_SECRETS,
+} from "@nodeboot/kops";
+import type { Attempt } from "../../executor/executor.ts";
+import { type CertificateRequest, type Credentials, isKeyOf, type SignerName } from "../../pki/certificates.ts";
+import { issueCertificate } from "../../pki/issue.ts";
+import type { KeyPool } from "../../pki/keys.ts";
+import type { NodeSpec } from "../../plan/builder.ts";
+import type { Documents } from "../../state/node-state.ts";
+import type { Services } from "../../system/services.ts";
+import type { Accept } from "../config-files.ts";
+import { type Source, specOf } from "../source.ts";
+
+const DAY_MS = 86_400_000;
+const LIFETIME_MS = 455 * DAY_MS;
+/** So that instances which were launched together do not expire together. */
+const SPREAD_MS = 30 * DAY_MS;
+
+/** Reads the cluster's state store, and signs this node's certificates itself. Signing keys stay in memory. */
+export class StateStoreSource implements Source {
+  readonly name = "the state store";
+  readonly links = [];
+  readonly boot: BootConfig;
+  readonly key: string;
+  readonly #role: Role;
+  readonly #keys: KeyPool;
+  readonly #services: Services;
+  readonly #keypairs = new Map<string, Promise<Keypair>>();
+  /** Where the keysets are, as the config that was read last says. */
+  #keystore = "";
+
+  constructor(boot: BootConfig, role: Role, keys: KeyPool, services: Services) {
+    this.boot = boot;
+    this.key = boot.NodeupConfigHash;
+    this.#role = role;
+    this.#keys = keys;
+    this.#services = services;
+  }
+
+  async fetch({ signal }: Attempt): Promise<Documents> {
+    const url = configUrl(this.boot, this.#role);
+    const text = await this.#require(url, signal);
+    if (configHash(text) !== this.key) {
+      throw new DaemonError(
+        "CONFIG_HASH_MISMATCH",
+        `${url} has hash ${configHash(text)}, user data expects ${this.key}; nothing was changed`,
+        {
+          hint: "this instance's launch template is out of step with the state store; finish `kops update cluster`, or replace the instance",
+        },
+      );
+    }
+    const parsed = parseNodeupConfig(text);
+    // Reading it says what is wrong.
+    if (!parsed.ok) return { text, secrets: {} };
+    const config = parsed.value;
+    this.#noteKeystore(config);
+    const [secrets, manifests, signers] = await Promise.all([
+      this.#secrets(config, signal),
+      sideBySide(manifestUrls(config, this.boot), (place) => this.#require(place, signal)),
+      sideBySide(config.KeypairIDs, async (id, name) => (await this.#keypair(name, id, signal)).certificate),
+    ]);
+    return { text, secrets, manifests, signers };
+  }
+
+  read(documents: Documents, boot: BootConfig, accept: Accept): NodeSpec {
+    const config = accept(parseNodeupConfig(documents.text), "nodeupconfig.yaml");
+    this.#noteKeystore(config);
+    return specOf(config, documents, boot);
+  }
+
+  async issue(
+    requests: readonly CertificateRequest[],
+    attempt: Attempt,
+    keyFiles: readonly string[],
+  ): Promise<Credentials> {
+    const { instanceId } = await this.#services.identity(attempt.signal);
+    const share = createHash("sha256").update(instanceId).digest().readUInt32BE() / 2 ** 32;
+    const validity = { now: this.now(), lifetimeMs: LIFETIME_MS + share * SPREAD_MS };
+    return sideBySide(Object.fromEntries(requests.map((request) => [request.name, request])), async (request) => {
+      const [{ privateKey: key }, signer] = await Promise.all([
+        this.#keys.take(),
+        this.signingKey(request, attempt, keyFiles),
+      ]);
+      return { key, certificate: await issueCertificate(request, { subject: key, signer }, validity) };
+    });
+  }
+
+  async signingKey(
+    { signer, keypairId, caBundle }: SignerName,
+    { signal }: Attempt,
+    keyFiles: readonly string[],
+  ): Promise<string> {
+    if (!this.#keypairs.has(`${signer} ${keypairId}`)) {
+      for (const path of keyFiles) {
+        const held = await this.#services.root.readText(path);
+        if (isKeyOf(caBundle, held)) return held;
+      }
+    }
+    return (await this.#keypair(signer, keypairId, signal)).key;
+  }
+
+  now(): number {
+    return this.#services.clock.now();
+  }
+
+  examine(): Promise<undefined> {
+    return Promise.resolve(undefined);
+  }
+
+  #noteKeystore({ configStore }: NodeupConfig): void {
+    this.#keystore = configStore?.keypairs ?? inStore(this.boot.ConfigBase ?? "", "pki");
+  }
+
+  async #secrets({ configStore, APIServerConfig }: NodeupConfig, signal: AbortSignal): Promise<Record<string, string>> {
+    const base = configStore?.secrets ?? inStore(this.boot.ConfigBase ?? "", "secrets");
+    const required = APIServerConfig?.EncryptionConfigSecretHash ? ["encryptionconfig"] : [];
+    const entries = ["dockerconfig", ...TOKEN_SECRETS, ...required].map(async (name) => {
+      const url = inStore(base, name);
+      const text = await (required.includes(name) ? this.#require(url, signal) : this.#get(url, signal));
+      if (text === undefined) return [];
+      const { Data } = (parseJson(text.replace(/^\uFEFF/, "")) ?? {}) as { Data?: unknown };
+      if (typeof Data !== "string") throw unusableObject(url, "it is not JSON with a Data field");
+      return [[name, Data] as const];
+    });
+    return Object.fromEntries((await Promise.all(entries)).flat());
+  }
+
+  #keypair(name: string, id: string, signal: AbortSignal): Promise<Keypair> {
+    const read = async (): Promise<Keypair> => {
+      const urls = keysetUrls(this.#keystore, name);
+      for (const url of urls) {
+        const text = await this.#get(url, signal);
+        if (text === undefined) continue;
+        const keypair = keypairIn(text, id);
+        if (keypair && isKeyOf(keypair.certificate, keypair.key)) return keypair;
+        throw unusableObject(url, `it holds no sound keypair ${id}, which the config names`);
+      }
+      throw missingObject(urls.join(" or "));
+    };
+    const label = `${name} ${id}`;
+    const reading = this.#keypairs.get(label) ?? read();
+    this.#keypairs.set(label, reading);
+    reading.catch(() => this.#keypairs.delete(label));
+    return reading;
+  }
+
+  async #require(url: string, signal: AbortSignal): Promise<string> {
+    const text = await this.#get(url, signal);
+    if (text === undefined) throw missingObject(url);
+    return text;
+  }
+
+  async #get(url: string, signal: AbortSignal): Promise<string | undefined> {
+    const object = parseS3Url(url);
+    if (!object)
+      throw new DaemonError("UNSUPPORTED", `this nodeup does not support: ${url} (only s3://)`, { retryable: false });
+    return (await this.#services.aws.s3.getObject(object, CONFIG_SIZE_LIMIT, signal))?.toString();
+  }
+}
+
+async function sideBySide<From, To>(
+  items: Readonly<Record<string, From>>,
+  read: (item: From, name: string) => Promise<To>,
+): Promise<Record<string, To>> {
+  return Object.fromEntries(
+    await Promise.all(Object.entries(items).map(async ([name, item]) => [name, await read(item, name)] as const)),
+  );
+}
+
+function missingObject(url: string): DaemonError {
+  return new DaemonError("STORE_OBJECT_MISSING", `the state store has no ${url}`, {
+    hint: "run `kops update cluster --yes`",
+  });
+}
+
+function unusableObject(url: string, reason: string): DaemonError {
+  return new DaemonError("STORE_OBJECT_INVALID", `cannot use ${url}: ${reason}`, {
+    hint: "restore the object, or finish the rotation and replace this instance",
+  });
+}
