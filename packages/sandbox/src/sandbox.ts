@@ -12,16 +12,19 @@ import { S3Server } from "./aws/s3.ts";
 import type { Zone, ZoneOptions } from "./aws/zone.ts";
 import { Cloud } from "./cloud/cloud.ts";
 import type { Instance } from "./cloud/instance.ts";
-import { controlPlaneRole, type Role, workerRole } from "./cloud/role.ts";
+import { apiServerRole, controlPlaneRole, type Role, workerRole } from "./cloud/role.ts";
 import { ControlPlane } from "./cluster/control-plane.ts";
 import { type InstanceOptions, launch } from "./cluster/launch.ts";
 import type { Machine } from "./cluster/machine.ts";
 import { type NodeupConfig, offerPlaceholders, plainWorkerConfig } from "./cluster/node-config.ts";
+import { StoreNode } from "./cluster/store-node.ts";
 import { Worker } from "./cluster/worker.ts";
 import { Authority } from "./controller/authority.ts";
 import { type ClusterState, Controller, CONTROLLER_PORT } from "./controller/controller.ts";
 import { DnsServer } from "./dns.ts";
 import { ProxyServer } from "./proxy.ts";
+import type { StoreRole } from "./store/config.ts";
+import { StateStore } from "./store/state-store.ts";
 
 export interface SandboxOptions {
   /** Default: sandbox.example.com. */
@@ -53,6 +56,12 @@ export interface WorkerOptions extends InstanceOptions {
   readonly lifecycleHook?: string;
 }
 
+export interface StoreNodeOptions extends Omit<InstanceOptions, "role"> {
+  readonly role: StoreRole;
+  /** False leaves a control plane's controller stopped until `controller.start()`. */
+  readonly controller?: boolean;
+}
+
 // An RSA key takes longer to make than all the rest of a sandbox.
 let sharedAuthority: Promise<Authority> | undefined;
 
@@ -72,12 +81,14 @@ export class Sandbox {
   readonly state: ClusterState;
   readonly masterRole: Role;
   readonly nodeRole: Role;
+  readonly apiServerRole: Role;
   readonly directory = mkdtempSync(join(tmpdir(), "nodeboot-sandbox-"));
   readonly distDirectory: string;
   readonly #listenAddress: string;
   readonly #subnet: string;
   readonly #machines: Machine[] = [];
   #placeholders: NodeupConfig["Assets"] = { amd64: [], arm64: [] };
+  #store: Promise<StateStore> | undefined;
   #addressesUsed = 0;
   #closed: Promise<void> | undefined;
 
@@ -99,6 +110,7 @@ export class Sandbox {
     this.masterRole = controlPlaneRole(cluster);
     this.masterRole.zoneIds.add(this.zone.id);
     this.nodeRole = workerRole(cluster);
+    this.apiServerRole = apiServerRole(cluster);
     this.state = {
       controllerName: this.controllerName,
       configs: new Map(),
@@ -153,7 +165,27 @@ export class Sandbox {
       InstanceGroupRole: "Node",
       NodeupConfigHash: "",
     };
-    return this.#boot(new Worker(this, instance, { state: this.state, group, config, bootConfig }), options);
+    const offer = (text: string): void => void this.state.configs.set(group, text);
+    return this.#boot(new Worker(this, instance, { state: this.state, group, config, bootConfig, offer }), options);
+  }
+
+  /** An instance that nodeup sets up from the state store, which the first one fills. */
+  async addStoreNode({ role, ...options }: StoreNodeOptions): Promise<StoreNode> {
+    const store = await (this.#store ??= StateStore.create(this, [this.masterRole, this.apiServerRole]));
+    const isControlPlane = role === "ControlPlane";
+    const folder = isControlPlane ? "control-plane" : "apiserver";
+    const group = options.group ?? `${folder}-${this.cloud.instances.size + 1}`;
+    const instance = isControlPlane
+      ? this.#launch(group, this.masterRole, [folder, "master"], options)
+      : this.#launch(group, this.apiServerRole, [folder], options);
+    this.aws.autoScaling.groups.set(`${group}.${this.cluster}`, []);
+    const plain = plainWorkerConfig(this.cluster, group, this.ca.keypairId, this.#placeholders);
+    const controller = new Controller(this.cloud, this.state, this.ca);
+    const node = new StoreNode(this, instance, { state: this.state, store, role, folder, group, plain, controller });
+    await this.#boot(node, options);
+    controller.host = node.address.replace(/^::ffff:(?=\d+\.)/, "");
+    if (options.controller ?? isControlPlane) await controller.start();
+    return node;
   }
 
   /** Makes the controller's name hold just these machines or addresses, as an edit from outside. */

@@ -40,3 +40,7 @@ export function workerRole(cluster: string): Role {
     "autoscaling:CompleteLifecycleAction",
   ]);
 }
+
+export function apiServerRole(cluster: string): Role {
+  return new Role(`apiservers.${cluster}`, ["ec2:DescribeInstanceTypes"]);
+}

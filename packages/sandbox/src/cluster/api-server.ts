@@ -3,6 +3,7 @@ import https from "node:https";
 import type { Sandbox } from "../sandbox.ts";
 import { type Exchange, HttpService, type Reply, type Request } from "../serving/http-service.ts";
 import type { Call, Effect } from "../serving/service.ts";
+import type { AnyBootConfig } from "./node-config.ts";
 import type { Worker } from "./worker.ts";
 
 const KUBECONFIG = "/var/lib/kubelet/kubeconfig";
@@ -30,7 +31,7 @@ export class ApiServer extends HttpService {
   }
 
   /** Publishes its name, points a joined worker's kubeconfig at its port, and registers the worker as Ready. */
-  enrol(worker: Worker): void {
+  enrol(worker: Worker<AnyBootConfig>): void {
     this.#sandbox.zone.put({ name: this.name, type: "A", values: [this.host] });
     chmodSync(worker.path(KUBECONFIG), 0o600);
     worker.write(KUBECONFIG, worker.read(KUBECONFIG).replace(/server: .*/, `server: ${this.url}`));

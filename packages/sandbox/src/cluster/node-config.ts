@@ -1,7 +1,8 @@
+import { stringify } from "yaml";
 import { tarGz } from "../assets/archive.ts";
 import type { AssetServer } from "../assets/server.ts";
 
-type Section = Record<string, unknown>;
+export type Section = Record<string, unknown>;
 
 /** nodeupconfig.yaml, with its keys as kOps spells them. */
 export interface NodeupConfig extends Section {
@@ -14,12 +15,20 @@ export interface NodeupConfig extends Section {
 }
 
 /** kube_env.yaml. */
-export interface BootConfig extends Section {
-  ConfigServer: Section & { CACertificates: string; servers: string[] };
+export interface AnyBootConfig extends Section {
   NodeupConfigHash: string;
 }
 
-const KUBERNETES = "1.36.1";
+export interface BootConfig extends AnyBootConfig {
+  ConfigServer: Section & { CACertificates: string; servers: string[] };
+}
+
+/** kOps reads and writes YAML 1.1, in which more words need quotes. */
+export function toYaml(value: unknown): string {
+  return stringify(value, { version: "1.1", lineWidth: 0, indentSeq: false, aliasDuplicateObjects: false });
+}
+
+export const KUBERNETES = "1.36.1";
 const CONTAINERD = "2.2.4";
 const RUNC = "1.3.5";
 const CNI = "1.6.2";

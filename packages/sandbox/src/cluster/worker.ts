@@ -1,44 +1,47 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { stringify } from "yaml";
 import type { Instance } from "../cloud/instance.ts";
 import type { ClusterState } from "../controller/controller.ts";
 import { Machine, type Surroundings } from "./machine.ts";
-import type { BootConfig, NodeupConfig } from "./node-config.ts";
+import { type AnyBootConfig, type BootConfig, type NodeupConfig, toYaml } from "./node-config.ts";
 import type { Run } from "./run.ts";
 
-export interface WorkerSetup {
+export interface WorkerSetup<Boot, Config> {
   readonly state: ClusterState;
   readonly group: string;
-  readonly config: NodeupConfig;
-  readonly bootConfig: BootConfig;
+  readonly config: Config;
+  readonly bootConfig: Boot;
+  /** Puts the text of its config where nodeup gets it from. */
+  readonly offer: (text: string) => void;
 }
 
 const UBUNTU = 'PRETTY_NAME="Ubuntu 24.04 LTS"\nNAME="Ubuntu"\nID=ubuntu\nID_LIKE=debian\nVERSION_ID="24.04"\n';
 
-// kOps reads and writes YAML 1.1, in which more words need quotes.
-const toYaml = (value: unknown): string =>
-  stringify(value, { version: "1.1", lineWidth: 0, indentSeq: false, aliasDuplicateObjects: false });
-
-export class Worker extends Machine {
+export class Worker<
+  Boot extends AnyBootConfig = BootConfig,
+  Config extends NodeupConfig = NodeupConfig,
+> extends Machine {
   /** What nodeup takes for `/`. */
   readonly root: string;
   /** The path of kube_env.yaml, which lies outside the root. */
   readonly conf: string;
-  readonly config: NodeupConfig;
-  readonly bootConfig: BootConfig;
+  readonly config: Config;
+  readonly bootConfig: Boot;
   readonly group: string;
   readonly #state: ClusterState;
+  readonly #offer: (text: string) => void;
 
-  constructor(surroundings: Surroundings, instance: Instance, { state, group, config, bootConfig }: WorkerSetup) {
+  constructor(surroundings: Surroundings, instance: Instance, setup: WorkerSetup<Boot, Config>) {
     super(surroundings, instance);
+    const { state, group, config, bootConfig, offer } = setup;
     this.root = join(this.directory, "root");
     this.conf = join(this.directory, "kube_env.yaml");
     this.config = config;
     this.bootConfig = bootConfig;
     this.group = group;
     this.#state = state;
+    this.#offer = offer;
     this.write("/etc/os-release", UBUNTU);
     this.write("/etc/hosts", "127.0.0.1 localhost\n::1 localhost ip6-localhost ip6-loopback\n");
     this.write("/sys/class/net/ens5/address", `${instance.interfaces[0].mac}\n`);
@@ -52,14 +55,14 @@ export class Worker extends Machine {
   }
 
   /** Edits either config, serves the result, and writes kube_env.yaml with the hash that matches. */
-  configure(edit?: (config: NodeupConfig, bootConfig: BootConfig) => void): void {
+  configure(edit?: (config: Config, bootConfig: Boot) => void): void {
     edit?.(this.config, this.bootConfig);
     this.serve(toYaml(this.config));
   }
 
   /** Serves this very text. With `staleHash`, kube_env.yaml stays as it was. */
   serve(text: string, { staleHash = false } = {}): void {
-    this.#state.configs.set(this.group, text);
+    this.#offer(text);
     if (staleHash) return;
     this.bootConfig.NodeupConfigHash = createHash("sha256").update(text).digest("base64");
     writeFileSync(this.conf, toYaml(this.bootConfig));

@@ -1,5 +1,5 @@
 import "reflect-metadata";
-import { generateKeyPairSync, type KeyObject, randomBytes, webcrypto } from "node:crypto";
+import { generateKeyPairSync, KeyObject, randomBytes, webcrypto } from "node:crypto";
 import { isIP } from "node:net";
 import * as x509 from "@peculiar/x509";
 
@@ -17,10 +17,11 @@ export const HOUR_MS = 3_600_000;
 const YEAR_MS = 365 * 24 * HOUR_MS;
 const BACKDATE_MS = 48 * HOUR_MS;
 const RSA = { name: "RSASSA-PKCS1-v1_5", hash: "SHA-256", modulusLength: 2048, publicExponent: Uint8Array.of(1, 0, 1) };
+const EC = { name: "ECDSA", hash: "SHA-256", namedCurve: "P-256" };
 
 const pemOf = (certificate: x509.X509Certificate): string => `${certificate.toString("pem")}\n`;
 
-/** A certificate authority with its own RSA key. */
+/** A certificate authority with its own key. */
 export class Authority {
   readonly name: string;
   /** PEM. */
@@ -36,15 +37,23 @@ export class Authority {
     this.#key = key;
   }
 
-  static async create(name = "kubernetes-ca"): Promise<Authority> {
-    const keys = await webcrypto.subtle.generateKey(RSA, false, ["sign", "verify"]);
+  /** The private key in PEM, in the form that kOps stores. */
+  get key(): string {
+    const type = this.#key.algorithm.name === EC.name ? "sec1" : "pkcs1";
+    return KeyObject.from(this.#key).export({ type, format: "pem" }).toString();
+  }
+
+  /** kOps makes RSA keys. An EC key takes no time to make. */
+  static async create(name = "kubernetes-ca", keyType: "rsa" | "ec" = "rsa"): Promise<Authority> {
+    const algorithm = keyType === "ec" ? EC : RSA;
+    const keys = await webcrypto.subtle.generateKey(algorithm, true, ["sign", "verify"]);
     const certificate = await x509.X509CertificateGenerator.createSelfSigned({
       name: [{ CN: [name] }],
       serialNumber: `1${randomBytes(12).toString("hex").slice(1)}`,
       notBefore: new Date(Date.now() - 10 * YEAR_MS),
       notAfter: new Date(Date.now() + 10 * YEAR_MS),
       keys,
-      signingAlgorithm: RSA,
+      signingAlgorithm: algorithm,
       extensions: [
         new x509.BasicConstraintsExtension(true, undefined, true),
         new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign | x509.KeyUsageFlags.cRLSign, true),
@@ -66,7 +75,7 @@ export class Authority {
       notAfter: new Date(now + lifetimeMs),
       publicKey: new x509.PublicKey(publicKey.export({ type: "spki", format: "der" })),
       signingKey: this.#key,
-      signingAlgorithm: RSA,
+      signingAlgorithm: this.#key.algorithm.name === EC.name ? EC : RSA,
       extensions: [
         new x509.BasicConstraintsExtension(false, undefined, true),
         new x509.KeyUsagesExtension(usage === "server" ? digitalSignature | keyEncipherment : digitalSignature, true),
