@@ -10,15 +10,15 @@ locals {
     "al2023"       = merge(local.amazon, { name = "al2023-ami-2023.*-kernel-6.12-${var.arch == "amd64" ? "x86_64" : "arm64"}" })
   }[var.distribution]
 
-  program = var.role == "worker" ? "nodeup" : "protokube"
-  dist    = coalesce(var.dist, "${path.root}/../dist")
-  name    = "nodeboot-${var.role}-${var.distribution}-${var.arch}-${formatdate("YYYYMMDD-hhmmss", timestamp())}"
+  dist = coalesce(var.dist, "${path.root}/../dist")
+  name = "nodeboot-${var.role}-${var.distribution}-${var.arch}-${formatdate("YYYYMMDD-hhmmss", timestamp())}"
   # Not /tmp, which hardened images mount noexec and Debian 13 keeps in memory.
   staging = "/var/tmp/nodeboot"
   uploads = {
     for name, source in {
       "provision.sh"      = "${path.root}/provision.sh"
-      (local.program)     = "${local.dist}/${local.program}"
+      "nodeup"            = var.role == "control-plane" ? null : "${local.dist}/nodeup"
+      "protokube"         = var.role == "worker" ? null : "${local.dist}/protokube"
       "nodeupconfig.yaml" = var.nodeup_config
       "user-data"         = var.user_data
     } : name => source if source != null

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Turns a stock instance into an image. Run it as root, in a folder that also holds the executable, systemd/, and
+# Turns a stock instance into an image. Run it as root, in a folder that also holds the executables, systemd/, and
 # optionally the nodeupconfig.yaml and user-data to bake.
 set -euo pipefail
 cd "$(dirname "$0")"
@@ -15,7 +15,7 @@ install_program() {
   "/usr/local/bin/$1" --version || fail "$1 does not run on $(uname -m); build it with a self-contained Node for this architecture"
 }
 
-provision_worker() {
+provision_nodeup() {
   install_program nodeup
   install -m 644 -t "$units" systemd/kops-configuration.service systemd/nodeup-launcher.service
   install -D -m 644 -t /etc/systemd/system/kops-configuration.service.d systemd/kops-configuration.service.d/nodeboot.conf
@@ -28,8 +28,7 @@ provision_worker() {
   /usr/local/bin/nodeup bake nodeupconfig.yaml --retries=0 "${flags[@]}"
 }
 
-provision_control_plane() {
-  [[ ! -e nodeupconfig.yaml ]] || fail "only a worker image can bake a nodeupconfig.yaml"
+provision_protokube() {
   install_program protokube
   install -m 644 -t "$units" systemd/protokube-dns.service systemd/protokube-dns-settings.{path,service}
   systemctl enable protokube-dns.service
@@ -46,9 +45,17 @@ forget_this_instance() {
 [[ ! -e user-data || -e nodeupconfig.yaml ]] || fail "user-data is baked only beside a nodeupconfig.yaml"
 # Its first run may still be installing packages. It exits 2 after mere warnings.
 if [[ -e /run/cloud-init/status.json ]]; then cloud-init status --wait >/dev/null || true; fi
-case ${1:-} in
-  worker) provision_worker ;;
-  control-plane) provision_control_plane ;;
-  *) fail "usage: provision.sh worker|control-plane" ;;
+case ${1:-any} in
+  any)
+    provision_protokube
+    install -D -m 644 -t "$units/protokube-dns.service.d" systemd/protokube-dns.service.d/any-role.conf
+    provision_nodeup
+    ;;
+  worker) provision_nodeup ;;
+  control-plane)
+    [[ ! -e nodeupconfig.yaml ]] || fail "a control-plane image keeps kOps's nodeup, so it cannot bake a nodeupconfig.yaml"
+    provision_protokube
+    ;;
+  *) fail "usage: provision.sh [any|worker|control-plane]" ;;
 esac
 forget_this_instance

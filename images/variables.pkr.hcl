@@ -1,10 +1,10 @@
 variable "role" {
   type        = string
-  default     = "worker"
-  description = "A worker image has nodeup. A control-plane image has protokube, and keeps kOps's nodeup."
+  default     = "any"
+  description = "any: nodeup and protokube. worker: nodeup alone. control-plane: protokube, beside kOps's nodeup."
   validation {
-    condition     = contains(["worker", "control-plane"], var.role)
-    error_message = "The role must be worker or control-plane."
+    condition     = contains(["any", "worker", "control-plane"], var.role)
+    error_message = "The role must be any, worker or control-plane."
   }
 }
 

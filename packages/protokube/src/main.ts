@@ -9,6 +9,7 @@ import { printPolicy } from "./commands/policy.ts";
 import { showStatus } from "./commands/status.ts";
 import { runDaemon } from "./daemon.ts";
 import type { Effects } from "./effects.ts";
+import { isOnControlPlane } from "./role.ts";
 import { DEFAULT_STATE_DIR, FLAGS } from "./settings.ts";
 import { birthOf } from "./status/process.ts";
 import { textFile } from "./stored-text.ts";
@@ -31,7 +32,10 @@ void runProgram({
     const command = operands.join(" ");
     const stateDir = settings["state-dir"] ?? DEFAULT_STATE_DIR;
     const { clock, env, log } = runtime;
-    const links = { imds: new Imds(imdsEndpoint(env), clock), egress: new Egress(env), clock, env };
+    const imds = new Imds(imdsEndpoint(env), clock);
+    const bootConfig = settings["if-control-plane"];
+    if (!command && bootConfig && !(await isOnControlPlane(imds, textFile(bootConfig), runtime))) return 0;
+    const links = { imds, egress: new Egress(env), clock, env };
     const effects: Effects = {
       connect: (signal) => connectCloud(links, signal),
       probe: httpsProbe(clock, log),

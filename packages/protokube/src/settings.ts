@@ -73,6 +73,10 @@ export const FLAGS = {
   "dns-update-interval": flag.duration("5s", "time between health probes"),
   "resync-interval": flag.duration("30s", "time between reads of the record"),
   "state-dir": flag.text("DIR", `where the zone cache and the status are kept (default ${DEFAULT_STATE_DIR})`),
+  "if-control-plane": flag.text(
+    "FILE",
+    "exit 0 unless the boot config, in user data or else FILE, is a control plane's",
+  ),
   once: flag.switch("put the record right and exit"),
   dryrun: flag.switch("print what --once would change, and write nothing"),
   cloud: flag.choice(["aws"], "aws", "the cloud provider"),

@@ -1,0 +1,50 @@
+import type { Imds } from "@nodeboot/aws";
+import { errorMessage, type Runtime, sleep } from "@nodeboot/daemon";
+import { type BootConfig, parseBootConfig, parseUserData, roleOf } from "@nodeboot/kops";
+import type { StoredText } from "./effects.ts";
+
+const POLL_MS = 250;
+const EAGER_POLLS = 240;
+const LATE_POLL_MS = 5000;
+
+/**
+ * Waits until the instance's role is known. False for another role, and when stopped first.
+ * A worker may not call EC2, so the tags cannot tell.
+ */
+export async function isOnControlPlane(imds: Imds, file: StoredText, runtime: Runtime): Promise<boolean> {
+  const { clock, log, notifier, signal } = runtime;
+  // systemd counts an exit before this as a failure, and holds up the boot until it comes.
+  notifier.ready("finding this instance's role");
+  let userData: Promise<string | undefined> | undefined;
+  const inUserData = (): Promise<string | undefined> =>
+    (userData ??= imds.bytes("user-data", signal).then(
+      async (bytes) => bytes && (await parseUserData(bytes)).bootConfig,
+      (error: unknown) => {
+        userData = undefined;
+        throw error;
+      },
+    ));
+  const bootConfigIn = async (read: () => Promise<string | undefined>): Promise<BootConfig | undefined> => {
+    const text = await read().catch((error: unknown) => void log.debug(`no role yet: ${errorMessage(error)}`));
+    const parsed = text ? parseBootConfig(text) : undefined;
+    return parsed?.ok ? parsed.value : undefined;
+  };
+
+  for (let polls = 0; !signal.aborted; polls++) {
+    // User data comes first: it is there from the start, and a cloned disk holds another instance's file.
+    const boot = (await bootConfigIn(inUserData)) ?? (await bootConfigIn(() => file.read()));
+    if (boot && roleOf(boot) === "ControlPlane") return true;
+    if (boot) {
+      log.info(`nothing to do: this instance's role is ${boot.InstanceGroupRole}, not ControlPlane`);
+      return false;
+    }
+    if (polls === 0) {
+      const waiting = `waiting for a boot config in user data or ${file.path}, to tell this instance's role`;
+      log.info(waiting);
+      notifier.status(waiting);
+    }
+    notifier.alive();
+    await sleep(clock, polls < EAGER_POLLS ? POLL_MS : LATE_POLL_MS, signal).catch(() => {});
+  }
+  return false;
+}
