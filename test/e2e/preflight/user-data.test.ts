@@ -80,9 +80,13 @@ t.test("user data beside its config", async (t) => {
   await finds(t, "gossip DNS", await pair((config) => (config.usesLegacyGossip = true)), [
     /^error CONFIG_REFUSED config: .*usesLegacyGossip/,
   ]);
-  await finds(t, "another role", await pair((_, boot) => (boot.InstanceGroupRole = "APIServer")), [
-    /^error CONFIG_REFUSED script: .*APIServer/,
+  await finds(t, "another role", await pair((_, boot) => (boot.InstanceGroupRole = "Bastion")), [
+    /^error CONFIG_REFUSED script: .*InstanceGroupRole Bastion/,
   ]);
+  for (const InstanceGroupRole of ["ControlPlane", "APIServer"]) {
+    const fromStore = { InstanceGroupRole, ConfigBase: "s3://state/cluster", ConfigServer: undefined };
+    await finds(t, InstanceGroupRole, await pair((_, boot) => Object.assign(boot, fromStore)), []);
+  }
   await finds(t, "a wrong type", await pair((config) => (config.KubeletConfig.maxPods = "many")), [
     /^error CONFIG_REFUSED config: KubeletConfig.maxPods/,
   ]);
