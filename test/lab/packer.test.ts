@@ -74,7 +74,7 @@ async function build(t, lab, variables) {
   await guest.stop();
 
   const { Images } = await ec2.send(new DescribeImagesCommand({ ImageIds: [output.match(/ami-\w+/g).at(-1)] }));
-  t.match(Images, [{ Name: new RegExp(`^nodeboot-${variables.role}-debian-13-amd64-`) }]);
+  t.match(Images, [{ Name: new RegExp(`^nodeboot-${variables.role ?? "any"}-debian-13-amd64-`) }]);
   const InstanceIds = [/Instance ID: (i-\w+)/.exec(output)[1]];
   const { Reservations } = await ec2.send(new DescribeInstancesCommand({ InstanceIds }));
   t.match(Reservations[0].Instances, [{ State: { Name: "terminated" } }]);
@@ -107,27 +107,38 @@ async function build(t, lab, variables) {
 
 t.jobs = 2;
 
-t.test("a worker image with its assets baked in boots without a download", async (t) => {
-  const { lab, sandbox, master, worker } = await startLabCluster(t);
-  const script = userData(lab, worker);
-  const [nodeup_config, user_data] = [`${home}/config.yaml`, `${home}/script`];
-  writeFileSync(nodeup_config, sandbox.state.configs.get(worker.group));
-  writeFileSync(user_data, script);
-  const { root, machineId } = await build(t, lab, { role: "worker", nodeup_config, user_data });
-  t.same(master.controller.calls, []);
-  t.notOk(root.exists("/usr/local/bin/protokube"));
+t.test(
+  "the default image, with assets baked in, boots a worker without a download and without protokube",
+  async (t) => {
+    const { lab, sandbox, master, worker } = await startLabCluster(t);
+    const script = userData(lab, worker);
+    const [nodeup_config, user_data] = [`${home}/config.yaml`, `${home}/script`];
+    writeFileSync(nodeup_config, sandbox.state.configs.get(worker.group));
+    writeFileSync(user_data, script);
+    const { root, machineId } = await build(t, lab, { nodeup_config, user_data });
+    t.same(master.controller.calls, []);
 
-  const [downloads, packages] = [sandbox.assets.calls.length, root.read("/var/log/apt/history.log")];
-  t.match(packages, /^Install: .*logrotate/m);
-  const guest = await Container.boot(
-    lab,
-    await GuestRoot.create(lab, worker, { image: root.layers, userData: script }),
-  );
-  await assertBootEnds(t, guest);
-  await assertJoins(t, guest);
-  t.same(sandbox.assets.calls.slice(downloads), []);
-  t.equal(guest.root.read("/var/log/apt/history.log"), packages);
-  t.not(await guest.sh("cat /etc/machine-id"), machineId);
+    const [downloads, packages] = [sandbox.assets.calls.length, root.read("/var/log/apt/history.log")];
+    t.match(packages, /^Install: .*logrotate/m);
+    const guest = await Container.boot(
+      lab,
+      await GuestRoot.create(lab, worker, { image: root.layers, userData: script }),
+    );
+    await assertBootEnds(t, guest);
+    await assertJoins(t, guest);
+    t.same(sandbox.assets.calls.slice(downloads), []);
+    t.equal(guest.root.read("/var/log/apt/history.log"), packages);
+    t.not(await guest.sh("cat /etc/machine-id"), machineId);
+    await guest.until("journalctl -t protokube | grep 'nothing to do'");
+    t.match(await guest.show("protokube-dns"), { ActiveState: "inactive", Result: "success", NRestarts: "0" });
+    t.notMatch(await guest.journal("-u protokube-dns -p warning"), /protokube/);
+  },
+);
+
+t.test("a worker image has nodeup alone", async (t) => {
+  const { root } = await build(t, await Lab.start(t), { role: "worker" });
+  t.ok(root.exists("/usr/local/bin/nodeup"));
+  t.notOk(root.exists("/usr/local/bin/protokube"));
 });
 
 t.test("a control-plane image publishes the record at boot, and leaves kOps's nodeup alone", async (t) => {
@@ -153,4 +164,6 @@ t.test("the template is valid for every distribution and architecture, and for n
     }
   }
   await t.rejects(packer("validate", { distribution: "flatcar" }), /The distribution must be/);
+  await t.rejects(packer("validate", { role: "bastion" }), /The role must be any, worker or control-plane/);
+  t.match(await packer("validate", { instance_profile: "image-builder" }), "is valid");
 });
