@@ -1,8 +1,8 @@
-import type { Worker } from "@nodeboot/sandbox";
+import type { StoreNode, Worker } from "@nodeboot/sandbox";
 import type { Finding } from "@nodeboot/daemon";
 
 /** Runs `nodeup doctor`. `trouble` has one line for each link that failed or warned. */
-export async function doctor(worker: Worker, ...args: string[]) {
+export async function doctor(worker: Worker | StoreNode, ...args: string[]) {
   const { status, stdout, stderr } = await worker.nodeup("doctor", "--output=json", ...args).exited;
   const { checks, firstBroken } = JSON.parse(stdout || JSON.stringify(stderr)) as {
     checks: Finding[];

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import { lstatSync, readFileSync } from "node:fs";
-import type { Worker } from "@nodeboot/sandbox";
+import type { StoreNode, Worker } from "@nodeboot/sandbox";
 
 /** Every file of a worker outside /run, with all that a rewrite would change. */
-export function snapshot(worker: Worker) {
+export function snapshot(worker: Worker | StoreNode) {
   return Object.fromEntries(
     worker
       .files()

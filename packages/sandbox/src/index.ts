@@ -7,6 +7,7 @@ export type { Instance } from "./cloud/instance.ts";
 export { Role } from "./cloud/role.ts";
 export { ApiServer } from "./cluster/api-server.ts";
 export type { ControlPlane } from "./cluster/control-plane.ts";
+export { Etcd } from "./cluster/etcd.ts";
 export { networkInterface } from "./cluster/launch.ts";
 export type { Machine } from "./cluster/machine.ts";
 export type { BootConfig, NodeupConfig } from "./cluster/node-config.ts";

@@ -21,7 +21,7 @@ export function createResolve(root: Root, dnsServer: string | undefined): Resolv
   };
 }
 
-function canonical(address: string): string {
+export function canonical(address: string): string {
   return isIP(address) === 6 ? new SocketAddress({ address, family: "ipv6" }).address : address;
 }
 

@@ -13,11 +13,13 @@ export interface NodeStatus {
   nodeInfo: { kubeletVersion: string };
 }
 
-/** Stands in for the API server, as far as reading its version and a Node. A call's action is its path. */
+/** Stands in for the API server, as far as its readiness, its version and reading a Node. A call's action is its path. */
 export class ApiServer extends HttpService {
   readonly name: string;
   readonly nodes = new Map<string, NodeStatus>();
   version = "v1.36.1";
+  /** The checks of `/readyz` that fail, such as `etcd`. */
+  failing: string[] = [];
   readonly #sandbox: Sandbox;
 
   constructor(sandbox: Sandbox) {
@@ -50,6 +52,10 @@ export class ApiServer extends HttpService {
   protected receive({ path }: Request): Exchange<Call, Effect> {
     const json = (status: number, body: object): Reply => ({ status, body: JSON.stringify(body) });
     const answer = (): Reply => {
+      if (path === "/readyz") {
+        const lines = this.failing.map((check) => `[-]${check} failed: reason withheld\n`).join("");
+        return lines ? { status: 500, body: `[+]ping ok\n${lines}readyz check failed\n` } : { status: 200, body: "ok" };
+      }
       if (path === "/version") return json(200, { gitVersion: this.version });
       const status = this.nodes.get(path.replace("/api/v1/nodes/", ""));
       return status ? json(200, { kind: "Node", status }) : json(404, { kind: "Status", reason: "NotFound" });

@@ -1,7 +1,8 @@
-// Replays the incident behind the project with the two built programs, against the sandbox.
+// Sets a control plane up, then replays the incident behind the project with the two built programs, against the sandbox.
 import { statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Run } from "../cluster/run.ts";
+import type { Worker } from "../cluster/worker.ts";
 import { Sandbox } from "../sandbox.ts";
 import { until } from "../testing/until.ts";
 
@@ -29,38 +30,49 @@ function follow(name: string, run: Run): Run {
   return run;
 }
 
+async function succeeded(nodeup: Run): Promise<void> {
+  const { status } = await nodeup.exited;
+  if (status !== 0) throw new Error(`nodeup exited with ${status}`);
+}
+
+function showFiles(node: Pick<Worker, "files" | "path">, wanted: (path: string) => boolean): void {
+  for (const path of node.files().filter(wanted))
+    console.log(`   ${(statSync(node.path(path)).mode & 0o777).toString(8)} ${path}`);
+}
+
 const sandbox = await Sandbox.start();
 const ticker = setInterval(showLogs, 100);
 try {
-  const master = await sandbox.addControlPlane();
+  const master = await sandbox.addStoreNode({ role: "ControlPlane" });
   const worker = await sandbox.addWorker();
 
-  say(`1. A control-plane instance boots. Its role lacks ${DENIED_ACTION}.`);
+  say(`1. A control-plane instance boots. nodeup sets it up from ${master.store.base}, and signs its certificates.`);
+  await succeeded(follow("nodeup", master.nodeup()));
+  say("   Its static pods, which a real kubelet would now start:");
+  showFiles(master, (path) => path.startsWith("/etc/kubernetes/manifests/"));
+
+  say(`2. protokube starts there, beside a stand-in for kops-controller. Its role lacks ${DENIED_ACTION}.`);
   sandbox.masterRole.deny(DENIED_ACTION);
   const protokube = follow("protokube", master.protokube());
   await protokube.waitForLog(DENIED_ACTION);
 
-  say(`2. A worker boots. ${sandbox.controllerName} does not exist, so it waits and says why.`);
+  say(`3. A worker boots. ${sandbox.controllerName} does not exist, so it waits and says why.`);
   const nodeup = follow("nodeup", worker.nodeup());
   await nodeup.waitForLog("remaining to succeed");
   await sleep(READING_TIME_MS);
 
-  say("3. An operator adds the statement to the policy. Nothing is restarted.");
+  say("4. An operator adds the statement to the policy. Nothing is restarted.");
   sandbox.masterRole.allow(DENIED_ACTION);
   await until(() => sandbox.record().includes(master.address));
   const publishedAt = performance.now();
-  const { status } = await nodeup.exited;
+  await succeeded(nodeup);
   const seconds = ((performance.now() - publishedAt) / 1000).toFixed(1);
   await protokube.stop();
-  if (status !== 0) throw new Error(`nodeup exited with ${status}`);
 
-  say(`4. The worker was set up ${seconds} s after the record appeared. nodeup wrote:`);
-  for (const path of worker
-    .files()
-    .filter((path) => !/^\/(run|sys|var\/(cache|lib)\/nodeup|etc\/(hosts|os-release))/.test(path))) {
-    console.log(`   ${(statSync(worker.path(path)).mode & 0o777).toString(8)} ${path}`);
-  }
-  console.log(`\nLook at them under ${worker.root}\nThe binaries there are placeholders, and no unit was started.`);
+  say(`5. The worker was set up ${seconds} s after the record appeared. nodeup wrote:`);
+  showFiles(worker, (path) => !/^\/(run|sys|var\/(cache|lib)\/nodeup|etc\/(hosts|os-release))/.test(path));
+  console.log(`\nLook at them under ${worker.root}\nThe control plane's are under ${master.root}`);
+  console.log("The binaries there are placeholders, and no unit or pod was started.");
 } finally {
   clearInterval(ticker);
   showLogs();

@@ -1,25 +1,10 @@
-import { once } from "node:events";
-import type { IncomingMessage } from "node:http";
-import { get } from "node:https";
-import { isIP } from "node:net";
-import { checkServerIdentity } from "node:tls";
-import {
-  DaemonError,
-  errorMessage,
-  MiB,
-  parseJson,
-  readReply,
-  tryEach,
-  withoutBrackets,
-  withTimeout,
-} from "@nodeboot/daemon";
+import { DaemonError, parseJson, tryEach, withoutBrackets } from "@nodeboot/daemon";
 import * as z from "zod/mini";
+import { type Peer, type PeerReply, probe } from "../../sources/probe.ts";
 import { createResolve } from "../../sources/resolve.ts";
 import { KUBELET_KUBECONFIG } from "../../system/paths.ts";
 import type { NodeExamination } from "./index.ts";
 import type { KubeletLogin } from "./kubelet.ts";
-
-const REPLY_LIMIT = 4 * MiB;
 
 const Version = z.object({ gitVersion: z.string() });
 const text = z.optional(z.string());
@@ -30,15 +15,7 @@ const Node = z.object({
   }),
 });
 
-interface Target extends KubeletLogin {
-  readonly server: URL;
-  readonly address: string;
-}
-
-interface ApiReply {
-  readonly status: number | undefined;
-  readonly body: string;
-}
+type Target = KubeletLogin & Peer;
 
 /** Reads this Node as kubelet would, at every address of the server that kubelet's kubeconfig names. */
 export async function checkApiServer(
@@ -54,11 +31,16 @@ export async function checkApiServer(
   }
   const server = new URL(url);
   const addresses = await createResolve(services.root, services.dnsServer)(withoutBrackets(server.hostname), signal);
+  const hint = exam.runsApiServer
+    ? "look for its pod with `crictl ps -a --name kube-apiserver`, and read /var/log/kube-apiserver.log"
+    : "check kube-apiserver, its certificate, and the security groups and any load balancer on the way";
+  const unreachable = (message: string): DaemonError => new DaemonError("API_UNREACHABLE", message, { hint });
   const { values, errors } = await tryEach(addresses, async (address) => {
-    const target = { ...login, server, address };
+    const target = { ...login, server, address, caBundle: exam.caBundle, unreachable };
+    if (exam.runsApiServer) await requireReady(target, exam);
     const [node, version] = await Promise.all([
-      read(`/api/v1/nodes/${login.nodeName}`, target, exam),
-      read("/version", target, exam),
+      probe(`/api/v1/nodes/${login.nodeName}`, target, exam),
+      probe("/version", target, exam),
     ]);
     const serverVersion = Version.safeParse(parseJson(version.body)).data?.gitVersion;
     return judge(target, node, { serverVersion, plannedVersion });
@@ -74,7 +56,7 @@ export async function checkApiServer(
 
 function judge(
   { nodeName, address }: Target,
-  { status, body }: ApiReply,
+  { status, body }: PeerReply,
   { serverVersion, plannedVersion }: Record<"serverVersion" | "plannedVersion", string | undefined>,
 ): string {
   const node = Node.safeParse(parseJson(body)).data?.status;
@@ -115,35 +97,12 @@ function minorOf(version: string | undefined): number {
   return Number(/^v?1\.(\d+)/.exec(version ?? "")?.[1]);
 }
 
-async function read(path: string, { server, address, credential }: Target, exam: NodeExamination): Promise<ApiReply> {
-  const name = withoutBrackets(server.hostname);
-  const port = server.port || 443;
-  try {
-    return await withTimeout(exam.services.clock, exam.patienceMs, exam.signal, async (signal) => {
-      const request = get({
-        host: address,
-        port,
-        path,
-        headers: { host: server.host },
-        servername: isIP(name) ? "" : name,
-        checkServerIdentity: (_, certificate) => checkServerIdentity(name, certificate),
-        rejectUnauthorized: true,
-        ca: exam.caBundle,
-        cert: credential.certificate,
-        key: credential.key,
-        agent: false,
-        signal,
-      });
-      // Once there is a response, its stream reports any failure.
-      request.on("error", () => {});
-      const [response] = (await once(request, "response")) as [IncomingMessage];
-      const body = await readReply(response, REPLY_LIMIT, "the API server's reply");
-      return { status: response.statusCode, body: body.toString() };
-    });
-  } catch (error) {
-    if (error instanceof DaemonError) throw error;
-    throw new DaemonError("API_UNREACHABLE", `${name} at ${address}, port ${port}: ${errorMessage(error)}`, {
-      hint: "check kube-apiserver, its certificate, and the security groups and any load balancer on the way",
-    });
-  }
+async function requireReady(target: Target, exam: NodeExamination): Promise<void> {
+  const { status, body } = await probe("/readyz", target, exam);
+  // Reading the Node explains a refusal better.
+  if (status === 200 || status === 401) return;
+  const failing = body.match(/(?<=^\[-\])\S+/gm)?.join(", ") ?? body.slice(0, 300);
+  throw new DaemonError("API_NOT_READY", `${target.address} answered ${status} for /readyz: ${failing}`, {
+    hint: "read /var/log/kube-apiserver.log; it is not ready while it starts or stops, or while etcd is not",
+  });
 }

@@ -1,8 +1,10 @@
 import type { InstanceIdentity } from "@nodeboot/aws";
 import { Checkup, DaemonError, type Log, type Runtime, SILENT_LOG } from "@nodeboot/daemon";
+import { roleOf } from "@nodeboot/kops";
 import type { Settings } from "../../options.ts";
 import { KeyPool } from "../../pki/keys.ts";
 import type { Plan } from "../../plan/assemble.ts";
+import { CA_FILE } from "../../plan/credentials.ts";
 import { planNode } from "../../run/plan-node.ts";
 import { chooseSource, readBootConfig } from "../../sources/choose.ts";
 import { checkClock } from "../../sources/clock-link.ts";
@@ -24,6 +26,8 @@ const PATIENCE_MS = 10_000;
 export interface NodeExamination extends Examination {
   readonly identity: InstanceIdentity;
   readonly caBundle: string;
+  /** A control plane or an API server. Both also sign their own certificates. */
+  readonly runsApiServer: boolean;
 }
 
 /** Tries each link of the join once, going on past a failure wherever it can. It changes nothing. */
@@ -39,8 +43,10 @@ async function examine({ conf, arch, "kops-release": release }: Settings, exam: 
   const { checkup, services, signal } = exam;
   checkup.expect("config", "IMDS", "credentials", "clock");
   const { source, stored } = (await checkup.check("config", () => checkConfig(conf, exam))) ?? {};
-  checkup.expect(...(source?.links ?? CONTROLLER_LINKS), "assets", "kubelet", "API server");
-  const caBundle = source?.boot.ConfigServer?.CACertificates ?? "";
+  checkup.expect(...new Set([...(source?.links ?? CONTROLLER_LINKS), "assets", "kubelet", "API server"]));
+  // Only a worker's boot config has the CA.
+  const heldCa = async (): Promise<string> =>
+    source?.boot.ConfigServer?.CACertificates ?? (await services.root.readText(CA_FILE)) ?? "";
 
   const examineInstance = async (): Promise<NodeEvidence | undefined> => {
     const identity = await checkup.check("IMDS", () => checkImds(exam));
@@ -49,7 +55,8 @@ async function examine({ conf, arch, "kops-release": release }: Settings, exam: 
     if (!source || !identity) return undefined;
     const own = stored?.instanceId === identity.instanceId ? stored : undefined;
     const saved = isCurrent(own, source.key) ? own : undefined;
-    const logsIn = (): Promise<boolean> => holdsValidCredentials(services.root, identity, caBundle, trueTime(services));
+    const logsIn = async (): Promise<boolean> =>
+      holdsValidCredentials(services.root, identity, await heldCa(), trueTime(services));
     const joined = (await checkup.check("kubelet", logsIn)) ?? false;
     const plan = async (config: Documents): Promise<Plan> => {
       const spec = source.read(config, source.boot, accepting(SILENT_LOG));
@@ -59,9 +66,11 @@ async function examine({ conf, arch, "kops-release": release }: Settings, exam: 
   };
   const evidence = examineInstance();
   const [plan, found] = await Promise.all([source?.examine(exam, evidence), evidence]);
-  if (!found) return;
+  if (!source || !found) return;
 
-  const node = { ...exam, identity: found.identity, caBundle };
+  const caBundle = plan?.input.cluster.caBundle ?? (await checkup.check("kubelet", heldCa));
+  if (caBundle === undefined) return;
+  const node = { ...exam, identity: found.identity, caBundle, runsApiServer: roleOf(source.boot) !== "Node" };
   const checkNode = async (): Promise<void> => {
     const login = await checkup.check("kubelet", () => checkKubelet(stored, plan?.input.facts.warming ?? false, node));
     if (login)

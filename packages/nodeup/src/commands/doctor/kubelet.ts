@@ -47,17 +47,19 @@ export async function checkKubelet(
   await checkup.check("kubelet", async () => {
     if (exec) await withTimeout(clock, exam.patienceMs, exam.signal, (signal) => requireActive(exec, signal));
     const message = `${evidence}; ${exec ? `${UNIT} is active` : "the unit is not looked at under --root"}`;
-    if (days >= WARN_DAYS) return checkup.pass("kubelet", message);
+    // A node that signs for itself has a link for all its certificates.
+    if (days >= WARN_DAYS || exam.runsApiServer) return checkup.pass("kubelet", message);
     const hint = "replace the instance before then; the controller renews nothing for a Ready node";
     checkup.fail("kubelet", new DaemonError("CERTIFICATES_EXPIRING", message, { hint }), "warning");
   });
   return login;
 }
 
-async function readLogin({ services, caBundle }: NodeExamination): Promise<KubeletLogin> {
+async function readLogin({ services, caBundle, runsApiServer }: NodeExamination): Promise<KubeletLogin> {
+  const remedy = runsApiServer ? "it signs a new one" : "the controller issues a new one once the Node is not Ready";
   const invalid = (fault: string): DaemonError =>
     new DaemonError("KUBELET_CREDENTIALS_INVALID", `the certificate in ${KUBELET_KUBECONFIG} ${fault}`, {
-      hint: "run `systemctl restart kops-configuration`; the controller issues a new one once the Node is not Ready",
+      hint: `run \`systemctl restart kops-configuration\`; ${remedy}`,
     });
   const credential = await readKubeletCredential(services.root);
   if (!credential) throw invalid("is missing");

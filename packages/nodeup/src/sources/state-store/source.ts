@@ -20,11 +20,14 @@ import type { Attempt } from "../../executor/executor.ts";
 import { type CertificateRequest, type Credentials, isKeyOf, type SignerName } from "../../pki/certificates.ts";
 import { issueCertificate } from "../../pki/issue.ts";
 import type { KeyPool } from "../../pki/keys.ts";
+import type { Plan } from "../../plan/assemble.ts";
 import type { NodeSpec } from "../../plan/builder.ts";
 import type { Documents } from "../../state/node-state.ts";
 import type { Services } from "../../system/services.ts";
 import type { Accept } from "../config-files.ts";
+import type { Examination, NodeEvidence } from "../examination.ts";
 import { type Source, specOf } from "../source.ts";
+import { STORE_LINKS } from "./doctor/links.ts";
 
 const DAY_MS = 86_400_000;
 const LIFETIME_MS = 455 * DAY_MS;
@@ -34,7 +37,7 @@ const SPREAD_MS = 30 * DAY_MS;
 /** Reads the cluster's state store, and signs this node's certificates itself. Signing keys stay in memory. */
 export class StateStoreSource implements Source {
   readonly name = "the state store";
-  readonly links = [];
+  readonly links = STORE_LINKS;
   readonly boot: BootConfig;
   readonly key: string;
   readonly #role: Role;
@@ -118,8 +121,9 @@ export class StateStoreSource implements Source {
     return this.#services.clock.now();
   }
 
-  examine(): Promise<undefined> {
-    return Promise.resolve(undefined);
+  async examine(exam: Examination, node: Promise<NodeEvidence | undefined>): Promise<Plan | undefined> {
+    const fetch = (signal: AbortSignal): Promise<Documents> => this.fetch({ signal, report: () => {} });
+    return (await import("./doctor/index.ts")).examineStore(this.boot, fetch, exam, node);
   }
 
   #noteKeystore({ configStore }: NodeupConfig): void {
