@@ -29,3 +29,5 @@ export * from "./config/kubelet-flags.ts";
 export * from "./state-store.ts";
 export * from "./config/api-server-config.ts";
 export * from "./config/control-plane-config.ts";
+export { parseQuantity, quantityAsDecimal } from "./config/quantity.ts";
+export * from "./config/api-server-settings.ts";

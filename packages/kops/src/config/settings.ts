@@ -9,11 +9,16 @@ export interface SettingValues {
   path: string;
   boolean: boolean;
   integer: number;
+  float: number;
   duration: string;
   quantity: string;
+  /** A quantity that the component takes as a plain number: 100m is 0.1. */
+  decimalQuantity: string;
   /** An IP address, or `@aws` for the instance's own. */
   bindAddress: string;
   list: readonly string[];
+  /** A list whose flag comes once for each item. */
+  repeated: readonly string[];
   map: Readonly<Record<string, string>>;
   /** `a,b` */
   commaList: string;
@@ -79,10 +84,13 @@ export function settingsSchema<Table extends SettingTable>(table: Table): z.ZodM
     path: absolutePath(),
     boolean: z.boolean(),
     integer: z.int(),
+    float: z.number("must be a number"),
     duration: duration(),
+    decimalQuantity: matching(QUANTITY, "a number such as 50, 0.1 or 100m"),
     quantity: matching(QUANTITY, "a quantity such as 100m or 1Gi"),
     bindAddress: textThat((text) => text === "" || text === "@aws" || isIP(text) !== 0, "an IP address or @aws"),
     list: z.array(line()),
+    repeated: z.array(line()),
     map: mapOf(line()),
     commaList: line(),
     thresholds: textThat((text) => isPairList(text, "<"), "a list such as memory.available<100Mi,nodefs.available<10%"),

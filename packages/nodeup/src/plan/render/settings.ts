@@ -1,6 +1,8 @@
 import {
   isOn,
   isSet,
+  parseQuantity,
+  quantityAsDecimal,
   type Setting,
   type Settings,
   type SettingTable,
@@ -13,6 +15,7 @@ type Tree = Record<string, unknown>;
 
 /** Where kOps's spelling of a value is not that of a config file. */
 const CONVERSIONS: { readonly [Type in SettingType]?: (value: SettingValues[Type]) => unknown } = {
+  decimalQuantity: parseQuantity,
   commaList: (text) => text.split(","),
   thresholds: (text) => splitPairs(text, "<"),
   pairs: (text) => splitPairs(text, "="),
@@ -23,7 +26,7 @@ const CONVERSIONS: { readonly [Type in SettingType]?: (value: SettingValues[Type
 /** `--name=value` for each setting that the table sends to the command line, sorted. */
 export function renderFlags<Table extends SettingTable>(table: Table, settings: Settings<Table>): string[] {
   return given(table, settings)
-    .flatMap(([{ flag }, value]) => (flag ? [`--${flag}=${flagText(value)}`] : []))
+    .flatMap(([{ flag, type }, value]) => (flag ? flagTexts(type, value).map((text) => `--${flag}=${text}`) : []))
     .sort();
 }
 
@@ -46,6 +49,11 @@ function given(table: SettingTable, settings: Readonly<Record<string, Value | un
     const value = settings[field];
     return value !== undefined && isSet(setting, value) ? [[setting, value]] : [];
   });
+}
+
+function flagTexts(type: SettingType, value: Value): readonly string[] {
+  if (type === "repeated") return value as SettingValues["repeated"];
+  return [type === "decimalQuantity" ? quantityAsDecimal(value as string) : flagText(value)];
 }
 
 function flagText(value: Value): string {
