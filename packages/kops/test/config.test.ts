@@ -54,7 +54,7 @@ KubeletConfig: {maxPods: many, shutdownGracePeriod: 30, taints: [[a]], featureGa
 });
 
 t.test("an unknown key is a marked warning; keys for other instances are known", async (t) => {
-  const result = parse("KubeletConfig: {maxPod: 3}\nDNSZone: z\nconfigStore: {a: b}\nAPIServerConfig: {any: thing}");
+  const result = parse("KubeletConfig: {maxPod: 3}\nDNSZone: z\nconfigStore: {base: b}\nAPIServerConfig: {}");
   t.strictSame(result.warnings, [
     { path: "KubeletConfig.maxPod", severity: "warning", message: "is not a known key", unknownKey: true },
   ]);

@@ -1,4 +1,67 @@
-import type { Builder } from "../../builder.ts";
+import type { ApiServerSettings, ApiServerVariable } from "@nodeboot/kops";
+import type { Builder, Contribution, PlanInput } from "../../builder.ts";
+import { CA_FILE, podRestart } from "../../credentials.ts";
+import { fileId, ids } from "../../make-task.ts";
+import { logFile, manifestFile } from "../../static-pod.ts";
+import { refuse } from "../../unsupported.ts";
+import { tokenWebhook } from "./authentication.ts";
+import { aggregatorClient, etcdClient, kubeletClient, servingCertificate } from "./certificates.ts";
+import { healthCheckSidecar } from "./health-check.ts";
+import { apiServerHostPaths } from "./host-paths.ts";
+import { API_SERVER, type ApiServerPart, givenSettings } from "./part.ts";
+import { apiServerPod, probeTarget } from "./pod.ts";
+import { proxyVariables } from "./proxy.ts";
+import { encryptionAtRest, serviceAccountKeys, staticTokens } from "./secrets.ts";
+
+const PARTS: readonly ((input: PlanInput) => ApiServerPart)[] = [
+  servingCertificate,
+  etcdClient,
+  aggregatorClient,
+  kubeletClient,
+  serviceAccountKeys,
+  encryptionAtRest,
+  staticTokens,
+  tokenWebhook,
+];
 
 /** What both roles that serve the API have. */
-export const API_SERVER_BUILDERS: readonly Builder[] = [];
+export const API_SERVER_BUILDERS: readonly Builder[] = [apiServer];
+
+function apiServer(input: PlanInput): Contribution {
+  const { env = [], ...given } = givenSettings(input);
+  refuse(
+    env.filter(needsApi).map(({ name }) => `KubeAPIServer.env ${name} (a static pod reads no Secret or ConfigMap)`),
+  );
+
+  const parts = PARTS.map((part) => part(input));
+  const settings = parts.reduce<ApiServerSettings>((merged, part) => ({ ...merged, ...part.settings }), given);
+  const reads = parts.flatMap((part) => part.reads ?? []);
+  const mounts = parts.flatMap((part) => part.mounts ?? []);
+  const sidecar = healthCheckSidecar(input);
+  const log = logFile(API_SERVER);
+
+  const pod = apiServerPod(input, { settings, sidecar, hostPaths: apiServerHostPaths(input, mounts) });
+  const manifest = manifestFile(API_SERVER, pod, [...reads, log, ...(sidecar?.mounted ?? [])]);
+  const mayHoldLogin =
+    env.some(({ value }) => value) || proxyVariables(input).some(({ value }) => value?.includes("@"));
+  const { port, scheme = "HTTP" } = probeTarget({ settings, sidecar });
+  const restart = podRestart(input, API_SERVER, reads, `${scheme.toLowerCase()}://127.0.0.1:${port}/healthz`);
+  // kubelet's builder writes this one.
+  const clusterCa = fileId(CA_FILE);
+  return {
+    certificates: [...parts.flatMap((part) => part.certificates ?? []), ...(sidecar ? [sidecar.certificate] : [])],
+    tasks: [
+      ...reads,
+      log,
+      // The API server's health is seen through the sidecar, so that restarts first.
+      ...(sidecar?.tasks ?? []),
+      { ...manifest, after: [...manifest.after, clusterCa], ...(mayHoldLogin && { fromUser: true }) },
+      { ...restart, after: [...restart.after, clusterCa], triggers: [...ids(reads), clusterCa] },
+      ...parts.flatMap((part) => part.tasks ?? []),
+    ],
+  };
+}
+
+function needsApi({ valueFrom }: ApiServerVariable): boolean {
+  return Boolean(valueFrom?.secretKeyRef ?? valueFrom?.configMapKeyRef);
+}
