@@ -6,7 +6,10 @@ import { line, opaque, struct, textThat } from "./values.ts";
 export interface NetworkingConfig {
   readonly nonMasqueradeCIDR?: string;
   readonly serviceClusterIPRange?: string;
-  readonly egressProxy?: object;
+  readonly egressProxy?: {
+    readonly httpProxy?: { readonly host?: string; readonly port?: number };
+    readonly excludes?: string;
+  };
   readonly amazonVPC?: object;
   readonly calico?: { readonly wireguardEnabled?: boolean };
   readonly cilium?: { readonly ipam?: string };
@@ -22,7 +25,7 @@ export function networkingSchema(): z.ZodMiniType<NetworkingConfig> {
     networkID: line(),
     nonMasqueradeCIDR: cidr,
     serviceClusterIPRange: cidr,
-    egressProxy: opaque(),
+    egressProxy: struct({ httpProxy: struct({ host: line(), port: z.int() }), excludes: z.string() }),
     amazonVPC: opaque(),
     calico: struct({ wireguardEnabled: z.boolean() }),
     cilium: struct({ ipam: line() }),

@@ -25,7 +25,7 @@ import { KUBELET_SETTINGS, type KubeletConfig } from "./kubelet-settings.ts";
 import { type NetworkingConfig, networkingSchema } from "./networking-config.ts";
 import type { Parsed } from "./problem.ts";
 import { settingsSchema } from "./settings.ts";
-import { domainName, line, mapOf, matching, optionalFields, struct, textThat } from "./values.ts";
+import { domainName, line, mapOf, matching, opaque, optionalFields, struct, textThat } from "./values.ts";
 
 /** nodeupconfig.yaml, which kops-controller serves, or the state store holds. */
 export interface NodeupConfig {
@@ -69,6 +69,10 @@ export interface NodeupConfig {
   readonly ControlPlaneConfig?: ControlPlaneConfig;
   readonly ApiserverAdditionalIPs?: readonly string[];
   readonly EtcdClusterNames?: readonly string[];
+  readonly discoveryServiceWithUniverse?: object;
+  readonly disableSecurityGroupIngress?: boolean;
+  readonly elbSecurityGroup?: string;
+  readonly nlbSecurityGroupMode?: string;
   readonly nodeIPFamilies?: readonly string[];
   /** URLs in the state store. */
   readonly configStore?: { readonly keypairs?: string; readonly secrets?: string };
@@ -115,6 +119,10 @@ export function parseNodeupConfig(text: string): Parsed<NodeupConfig> {
       ControlPlaneConfig: controlPlaneSchema(),
       ApiserverAdditionalIPs: z.array(line()),
       EtcdClusterNames: z.array(matching(/^[\w-]+$/, "the name of an etcd cluster")),
+      discoveryServiceWithUniverse: opaque(),
+      disableSecurityGroupIngress: z.boolean(),
+      elbSecurityGroup: line(),
+      nlbSecurityGroupMode: line(),
       nodeIPFamilies: z.array(line()),
       configStore: struct({ base: line(), keypairs: line(), secrets: line() }),
       etcdManifests: z.array(line()),
@@ -126,7 +134,7 @@ export function parseNodeupConfig(text: string): Parsed<NodeupConfig> {
   return decode(schema, text);
 }
 
-/** Known, but read only on control-plane instances, in gossip clusters or on other clouds. */
+/** Known, but read only by other releases, in gossip clusters or on other clouds. */
 function keysOfOtherInstances(): Record<never, never> {
   const ignored = z.optional(
     z.pipe(
@@ -142,13 +150,9 @@ function keysOfOtherInstances(): Record<never, never> {
     "AzureSubscriptionID",
     "AzureTenantID",
     "channels",
-    "disableSecurityGroupIngress",
-    "discoveryServiceWithUniverse",
     "DNSZone",
-    "elbSecurityGroup",
     "GossipConfig",
     "multizone",
-    "nlbSecurityGroupMode",
     "nodeInstancePrefix",
     "nodeTags",
     "Openstack",

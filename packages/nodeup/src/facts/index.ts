@@ -3,10 +3,11 @@ import { type Imds, type InstanceIdentity, LIFECYCLE_STATE } from "@nodeboot/aws
 import { unlessMissing } from "@nodeboot/daemon";
 import { isIpv6Only, type NodeupConfig, podsUseEnis, wantsNvidia } from "@nodeboot/kops";
 import type { Root } from "../system/root.ts";
+import { type DefaultUser, findDefaultUser } from "./default-user.ts";
 import { claimsNewInterfaces, type Distribution, needsNftables, readDistribution } from "./distribution.ts";
 import type { InstanceTypeInfo } from "./instance-type.ts";
 import { kernelWithoutExtraModules } from "./kernel.ts";
-import { findPrimaryInterface, readAddressBasedName, readLocalIpv4 } from "./network.ts";
+import { findPrimaryInterface, readAddressBasedName, readLocalIpv4, readOwnNames } from "./network.ts";
 
 export type Arch = "amd64" | "arm64";
 
@@ -31,6 +32,9 @@ export interface HostFacts {
   readonly primaryInterface?: string;
   readonly instanceType?: InstanceTypeInfo;
   readonly bpfMounted?: boolean;
+  /** Every name and address of the instance, where it signs its own kubelet's certificate. */
+  readonly ownNames?: readonly string[];
+  readonly defaultUser?: DefaultUser;
   /** The running kernel's release, on a RHEL or Rocky 10 that lacks its kernel-modules-extra. */
   readonly kernelWithoutExtraModules?: string;
 }
@@ -51,7 +55,7 @@ export async function gatherFacts(inputs: FactInputs, signal: AbortSignal): Prom
   const distribution = await readDistribution(root);
   const usesEnis = podsUseEnis(config.Networking);
   const needsType = (usesEnis && config.KubeletConfig.maxPods === undefined) || wantsNvidia(config);
-  const [hasUplinks, lifecycleState, nodeName, localIpv4, primaryInterface, instanceType, bpfMounted] =
+  const [hasUplinks, lifecycleState, nodeName, localIpv4, primaryInterface, instanceType, bpfMounted, ownNames] =
     await Promise.all([
       root.exists(RESOLVED_UPLINKS),
       imds.optional(LIFECYCLE_STATE, signal),
@@ -60,6 +64,7 @@ export async function gatherFacts(inputs: FactInputs, signal: AbortSignal): Prom
       usesEnis && claimsNewInterfaces(distribution) ? findPrimaryInterface(imds, root, signal) : undefined,
       needsType ? inputs.describeInstanceType() : undefined,
       config.Networking.cilium ? isBpfMounted(root) : undefined,
+      config.APIServerConfig ? readOwnNames(imds, identity, signal) : undefined,
     ]);
   return {
     arch,
@@ -74,6 +79,8 @@ export async function gatherFacts(inputs: FactInputs, signal: AbortSignal): Prom
     primaryInterface,
     instanceType,
     bpfMounted,
+    ownNames,
+    defaultUser: config.APIServerConfig ? await findDefaultUser(root, distribution) : undefined,
     kernelWithoutExtraModules: needsNftables(distribution) ? await kernelWithoutExtraModules(root) : undefined,
   };
 }

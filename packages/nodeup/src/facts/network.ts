@@ -30,6 +30,17 @@ export async function readAddressBasedName(
   return `ip-${address.replaceAll(".", "-")}.${region === "us-east-1" ? "ec2" : `${region}.compute`}.internal`;
 }
 
+export async function readOwnNames(
+  imds: Imds,
+  { instanceId }: InstanceIdentity,
+  signal: AbortSignal,
+): Promise<string[]> {
+  const keys = ["local-hostname", "local-ipv4", "public-ipv4", "ipv6"];
+  const values = await Promise.all(keys.map((key) => imds.optional(`meta-data/${key}`, signal)));
+  // With several domains in the VPC's DHCP options, local-hostname goes on to list the others.
+  return [instanceId, ...values.flatMap((value) => /\S+/.exec(value ?? "")?.[0] ?? [])];
+}
+
 /** Names differ between instance types, and a virtual interface may share the MAC address of a real one. */
 export async function findPrimaryInterface(imds: Imds, root: Root, signal: AbortSignal): Promise<string> {
   const mac = (await imds.required("meta-data/mac", signal)).toLowerCase();

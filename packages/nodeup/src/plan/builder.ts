@@ -8,6 +8,11 @@ export interface NodeSpec {
   readonly role: Role;
   readonly cluster: {
     readonly apiServer: string;
+    /** Where kube-proxy finds the API, unless its settings say. */
+    readonly proxyApiServer: string;
+    /** The longest that a crashed container waits, where that is not the operator's to choose. */
+    readonly crashBackOff: string | undefined;
+    readonly allowsGvisor: boolean;
     readonly caBundle: string;
     /** Those of the control plane, where no name server knows them. */
     readonly addresses: readonly string[];

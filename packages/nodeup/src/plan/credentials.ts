@@ -1,11 +1,13 @@
 import { DaemonError } from "@nodeboot/daemon";
 import type { CertificateRequest, SignerName } from "../pki/certificates.ts";
 import type { PlanInput } from "./builder.ts";
-import { CONTAINERD_UNIT, fileId, ids, unitId } from "./make-task.ts";
+import { CONTAINERD_UNIT, file, fileId, ids, unitId } from "./make-task.ts";
 import { BOOTSTRAP_TASK, type CredentialTask, type Task } from "./task.ts";
 
 export const CA_FILE = "/srv/kubernetes/ca.crt";
 export const CLUSTER_CA = "kubernetes-ca";
+/** The group that may do anything. */
+export const ADMINISTRATORS = "system:masters";
 
 type Attributes = Partial<Pick<CredentialTask, "mode" | "owner">>;
 
@@ -65,12 +67,23 @@ export function signingKeyFile(input: PlanInput, keyset: string, path: string, a
   return {
     id: fileId(path),
     kind: "signing-key",
-    ...signerNamed(input, keyset),
+    signer: keyset,
+    keypairId: required(input.config.KeypairIDs[keyset], `KeypairIDs.${keyset}`),
+    // An image is baked without signers, and without this task.
+    caBundle: input.signers[keyset] ?? "",
     path,
     mode: 0o600,
     ...attributes,
     after: [],
   };
+}
+
+/** `base`.crt and `base`.key, for a pod that signs. The certificate is that of the key alone, never the bundle. */
+export function signingPair(input: PlanInput, keyset: string, base: string, attributes: Attributes = {}): Task[] {
+  return [
+    file(`${base}.crt`, signerNamed(input, keyset).caBundle, { mode: 0o600, ...attributes }),
+    signingKeyFile(input, keyset, `${base}.key`, attributes),
+  ];
 }
 
 export function required(value: string | undefined, path: string): string {

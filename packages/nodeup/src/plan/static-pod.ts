@@ -1,3 +1,4 @@
+import { layoutOf } from "../facts/layout.ts";
 import type { PlanInput } from "./builder.ts";
 import { required } from "./credentials.ts";
 import { file, ids, linesFile } from "./make-task.ts";
@@ -15,6 +16,41 @@ export interface HostPath {
   readonly mountPath?: string;
   readonly readOnly?: boolean;
   readonly type?: string;
+}
+
+export interface Variable {
+  readonly name: string;
+  readonly value?: string;
+}
+
+type Resources = Readonly<Partial<Record<"cpuRequest" | "memoryRequest" | "cpuLimit" | "memoryLimit", string>>>;
+
+export function resourcesOf({ cpuRequest, memoryRequest, cpuLimit, memoryLimit }: Resources): object {
+  return {
+    requests: { cpu: cpuRequest, memory: memoryRequest },
+    limits: cpuLimit || memoryLimit ? { cpu: cpuLimit, memory: memoryLimit } : undefined,
+  };
+}
+
+/** Every place where the host may keep the CAs that it trusts. */
+export function trustStoresOf({ facts }: PlanInput): HostPath[] {
+  const { immutable, caCertificates } = layoutOf(facts.distribution);
+  const rare = ["/usr/share/ssl", "/usr/ssl", "/usr/lib/ssl", "/usr/local/openssl", "/var/ssl", "/etc/openssl"];
+  // The runtime makes a host path that is missing, which it cannot under a read-only /usr.
+  const paths = ["/etc/ssl", "/etc/pki/tls", "/etc/pki/ca-trust", ...(immutable ? [caCertificates] : rare)];
+  return paths.map((path) => ({ name: path.replaceAll("/", ""), path, readOnly: true }));
+}
+
+export function proxyVariables({ config }: PlanInput): Variable[] {
+  if (!config.Networking.egressProxy) return [];
+  const { httpProxy: { host = "", port } = {}, excludes } = config.Networking.egressProxy;
+  const url = port ? `http://${host}:${port}` : `http://${host}`;
+  const values = { http_proxy: url, https_proxy: url, NO_PROXY: excludes, no_proxy: excludes };
+  return Object.entries(values).map(([name, value]) => ({ name, value }));
+}
+
+export function proxyHasLogin({ config }: PlanInput): boolean {
+  return config.Networking.egressProxy?.httpProxy?.host?.includes("@") ?? false;
 }
 
 export function volumesOf(paths: readonly HostPath[]): object[] {

@@ -20,6 +20,9 @@ export function refuseUnsupported({ role, release, config, facts: { distribution
     ...(role === "Node" && (config.APIServerConfig ?? config.ControlPlaneConfig)
       ? ["APIServerConfig or ControlPlaneConfig on a worker"]
       : []),
+    ...(config.ControlPlaneConfig && config.discoveryServiceWithUniverse
+      ? ["discoveryServiceWithUniverse (serviceAccountIssuerDiscovery.discoveryService)"]
+      : []),
     ...configRefusals(config),
   ]);
 }
@@ -30,7 +33,7 @@ export function inertSettingNotes({ config, facts: { distribution } }: PlanInput
     ...(config.packages?.length && layoutOf(distribution).immutable
       ? [`packages has no effect, as in kOps: ${distribution.id} has no package manager`]
       : []),
-    ...(config.Networking.egressProxy
+    ...(config.Networking.egressProxy && !config.APIServerConfig
       ? ["Networking.egressProxy has no effect, as in kOps: user data sets a worker's proxy"]
       : []),
   ];

@@ -45,8 +45,13 @@ export function specOf(
   const role = config.ControlPlaneConfig ? "ControlPlane" : config.APIServerConfig ? "APIServer" : "Node";
   const named = boot.InstanceGroupRole ? (roleOf(boot as BootConfig) ?? role) : role;
   const decoded = Object.entries(secrets).map(([name, value]) => [name, Buffer.from(value, "base64")] as const);
+  const [local, internal] = ["https://127.0.0.1", `https://api.internal.${config.ClusterName}`];
   const cluster = {
-    apiServer: named === "Node" ? `https://api.internal.${config.ClusterName}` : "https://127.0.0.1",
+    apiServer: named === "Node" ? internal : local,
+    proxyApiServer: named === "ControlPlane" ? local : internal,
+    // The control plane's pods crash until etcd and the API are up.
+    crashBackOff: named === "ControlPlane" ? "1m0s" : undefined,
+    allowsGvisor: named === "Node",
     caBundle: boot.ConfigServer?.CACertificates ?? config.CAs[CLUSTER_CA] ?? "not known",
     addresses: boot.APIServerIPs ?? [],
     etcdAddresses: boot.EtcdIPs ?? [],

@@ -1,10 +1,10 @@
-import type { Contribution, PlanInput } from "../builder.ts";
-import { pemFile, required } from "../credentials.ts";
+import type { Builder, Contribution, PlanInput } from "../builder.ts";
+import { certificateRequest, pemFile, required } from "../credentials.ts";
 import { file, ids, KUBELET_UNIT, unit, unitFile } from "../make-task.ts";
 import type { Task } from "../task.ts";
 
 const ETCD_CLIENT = "etcd-client-cilium";
-const ETCD_SIGNER = "etcd-clients-ca-cilium";
+export const CILIUM_ETCD_SIGNER = "etcd-clients-ca-cilium";
 const PKI_DIRECTORY = "/etc/kubernetes/pki/cilium";
 
 export function ciliumMounts(input: PlanInput): Contribution {
@@ -18,17 +18,19 @@ export function ciliumMounts(input: PlanInput): Contribution {
   return { tasks, beforeKubelet: ids(tasks) };
 }
 
-export function ciliumEtcd({ config }: PlanInput): Contribution {
-  if (!config.UseCiliumEtcd) return {};
-  const caBundle = required(config.CAs[ETCD_SIGNER], `CAs.${ETCD_SIGNER}`);
-  const keypairId = required(config.KeypairIDs[ETCD_SIGNER], `KeypairIDs.${ETCD_SIGNER}`);
-  return {
-    certificates: [{ name: ETCD_CLIENT, commonName: "cilium", signer: ETCD_SIGNER, keypairId, caBundle }],
-    tasks: [
-      file(`${PKI_DIRECTORY}/etcd-ca.crt`, caBundle, { mode: 0o600 }),
-      pemFile(ETCD_CLIENT, "certificate", `${PKI_DIRECTORY}/${ETCD_CLIENT}.crt`),
-      pemFile(ETCD_CLIENT, "key", `${PKI_DIRECTORY}/${ETCD_CLIENT}.key`),
-    ],
+/** kOps gives a key that it signed on the node another mode than one from kops-controller. */
+export function ciliumEtcd(keyMode: number): Builder {
+  return (input) => {
+    if (!input.config.UseCiliumEtcd) return {};
+    const bundle = required(input.config.CAs[CILIUM_ETCD_SIGNER], `CAs.${CILIUM_ETCD_SIGNER}`);
+    return {
+      certificates: [certificateRequest(input, ETCD_CLIENT, { commonName: "cilium" }, CILIUM_ETCD_SIGNER)],
+      tasks: [
+        file(`${PKI_DIRECTORY}/etcd-ca.crt`, bundle, { mode: 0o600 }),
+        pemFile(ETCD_CLIENT, "certificate", `${PKI_DIRECTORY}/${ETCD_CLIENT}.crt`),
+        pemFile(ETCD_CLIENT, "key", `${PKI_DIRECTORY}/${ETCD_CLIENT}.key`, { mode: keyMode }),
+      ],
+    };
   };
 }
 

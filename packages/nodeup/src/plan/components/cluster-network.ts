@@ -28,14 +28,6 @@ export function kubeRouter(input: PlanInput): Contribution {
   };
 }
 
-/** With dns=none, user data gives the control plane's addresses and no name server knows them. */
-export function controlPlaneHosts({ cluster: { addresses }, config }: PlanInput): Contribution {
-  if (addresses.length === 0) return {};
-  const names = ["api", "kops-controller"].map((service) => `${service}.internal.${config.ClusterName}`);
-  const records = Object.fromEntries(names.map((name) => [name, addresses]));
-  return { tasks: [{ id: "UpdateEtcHosts", kind: "hosts", path: "/etc/hosts", records, after: [] }] };
-}
-
 /** kops-controller makes the prefix the node's pod CIDR. */
 export function ipv6Prefix({ config }: PlanInput): Contribution {
   return isIpv6Only(config.Networking) ? { tasks: [{ id: "Prefix", kind: "ipv6-prefix", after: [] }] } : {};

@@ -2,29 +2,27 @@ import { formatProblem, KUBE_PROXY_SETTINGS, type KubeProxyConfig, reviewKubePro
 import { needsNftables } from "../../facts/distribution.ts";
 import { layoutOf } from "../../facts/layout.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
-import { certificateRequest, podKubeconfig, required } from "../credentials.ts";
-import { file, ids, linesFile } from "../make-task.ts";
+import { certificateRequest, podKubeconfig } from "../credentials.ts";
 import { renderFlags } from "../render/settings.ts";
-import { renderYaml } from "../render/yaml.ts";
+import {
+  type HostPath,
+  hostPathContext,
+  imageFor,
+  logFile,
+  loggedCommand,
+  logPath,
+  manifestFile,
+  mountsOf,
+  resourcesOf,
+  volumesOf,
+} from "../static-pod.ts";
 
 const STATE_DIRECTORY = "/var/lib/kube-proxy";
 const KUBECONFIG = `${STATE_DIRECTORY}/kubeconfig`;
-const LOG_FILE = "/var/log/kube-proxy.log";
-
-/** The SELinux context in which a pod may use host paths. */
-const UNCONFINED = { type: "spc_t", level: "s0" };
-
-interface HostPath {
-  name: string;
-  path: string;
-  mountPath?: string;
-  readOnly?: boolean;
-  type?: string;
-}
 
 function hostPathsOf({ release, facts }: PlanInput): HostPath[] {
   return [
-    { name: "logfile", path: LOG_FILE },
+    { name: "logfile", path: logPath("kube-proxy") },
     { name: "kubeconfig", path: release.proxyMountsFolder ? STATE_DIRECTORY : KUBECONFIG, readOnly: true },
     { name: "modules", path: "/lib/modules", readOnly: true },
     {
@@ -43,18 +41,12 @@ export function kubeProxy(input: PlanInput): Contribution {
   const { value: given, warnings } = reviewKubeProxy(KubeProxy, KubernetesVersion);
   const replacesMode = needsNftables(input.facts.distribution) && (given.proxyMode || "iptables") === "iptables";
   const settings = replacesMode ? { ...given, proxyMode: "nftables" } : given;
-  // A running kubelet starts the pod at once, and a missing host path would be made as a directory.
   const [login, restart] = podKubeconfig(input, "kube-proxy", KUBECONFIG);
-  const mounted = [login, file(LOG_FILE, "", { mode: 0o400, ifAbsent: true })];
-  const manifest = renderYaml(pod(input, settings));
+  const mounted = [login, logFile("kube-proxy")];
   const { nodeName } = input.facts;
   const renamed = (settings.hostnameOverride || nodeName) !== nodeName;
   return {
-    tasks: [
-      ...mounted,
-      restart,
-      linesFile("/etc/kubernetes/manifests/kube-proxy.manifest", manifest, { after: ids(mounted) }),
-    ],
+    tasks: [...mounted, restart, manifestFile("kube-proxy", pod(input, settings), mounted)],
     certificates: [certificateRequest(input, "kube-proxy", { commonName: "system:kube-proxy" })],
     packages: settings.enabled && settings.proxyMode === "nftables" ? ["nftables"] : [],
     notes: [
@@ -66,21 +58,14 @@ export function kubeProxy(input: PlanInput): Contribution {
 }
 
 function pod(input: PlanInput, settings: KubeProxyConfig): object {
-  const { cpuRequest, memoryRequest, cpuLimit, memoryLimit } = settings;
-  const args = [`--log-file=${LOG_FILE}`, "--also-stdout", "/usr/local/bin/kube-proxy", ...flags(input, settings)];
   const hostPaths = hostPathsOf(input);
   const container = {
     name: "kube-proxy",
-    image: required(settings.image, "KubeProxy.image").replace("-amd64", `-${input.facts.arch}`),
-    command: ["/go-runner"],
-    // kubelet would expand $(NAME), and reads $$ as one dollar sign.
-    args: args.map((arg) => arg.replaceAll("$", "$&$&")),
-    resources: {
-      requests: { cpu: cpuRequest, memory: memoryRequest },
-      limits: cpuLimit || memoryLimit ? { cpu: cpuLimit, memory: memoryLimit } : undefined,
-    },
+    image: imageFor(input, settings.image, "KubeProxy.image"),
+    ...loggedCommand("kube-proxy", flags(input, settings)),
+    resources: resourcesOf(settings),
     securityContext: { privileged: true },
-    volumeMounts: hostPaths.map(({ name, path, mountPath = path, readOnly }) => ({ name, mountPath, readOnly })),
+    volumeMounts: mountsOf(hostPaths),
   };
   return {
     apiVersion: "v1",
@@ -92,11 +77,11 @@ function pod(input: PlanInput, settings: KubeProxyConfig): object {
     },
     spec: {
       hostNetwork: true,
-      securityContext: input.config.containerdConfig.selinuxEnabled ? { seLinuxOptions: UNCONFINED } : undefined,
+      securityContext: hostPathContext(input),
       priorityClassName: "system-node-critical",
       tolerations: [{ key: "CriticalAddonsOnly", operator: "Exists" }],
       containers: [container],
-      volumes: hostPaths.map(({ name, path, type }) => ({ name, hostPath: { path, type } })),
+      volumes: volumesOf(hostPaths),
     },
   };
 }
@@ -106,7 +91,7 @@ function flags(input: PlanInput, settings: KubeProxyConfig): string[] {
     logLevel: 0,
     conntrackMaxPerCore: 131072,
     ...settings,
-    master: settings.master || input.cluster.apiServer,
+    master: settings.master || input.cluster.proxyApiServer,
     bindAddress: settings.bindAddress === "@aws" ? input.facts.localIpv4 : settings.bindAddress,
     hostnameOverride: input.facts.nodeName,
   });

@@ -68,8 +68,10 @@ function podsThatFit({ config, facts: { instanceType } }: PlanInput): number | u
   return Math.min(KUBELET_MAX_PODS, instanceType.interfaces * (instanceType.addressesPerInterface - 1) + 2);
 }
 
-function fixedSettings({ facts }: PlanInput): Record<string, string> {
+function fixedSettings({ facts, config, cluster: { crashBackOff } }: PlanInput): Record<string, string> {
+  const limitsBackOff = crashBackOff && kubernetesMinor(config.KubernetesVersion) >= 35;
   return {
+    ...(limitsBackOff && { crashLoopBackOffMaxContainerRestartPeriod: crashBackOff }),
     hostnameOverride: facts.nodeName,
     clientCAFile: CA_FILE,
     tlsCertFile: SERVING_CERTIFICATE,

@@ -51,7 +51,8 @@ function definition(input: PlanInput): UnitFile {
 
 export function kubelet(input: PlanInput): Contribution {
   const settings = kubeletSettings(input);
-  const { nodeName } = input.facts;
+  const { nodeName, ownNames = [] } = input.facts;
+  const serves = [...new Set([nodeName, ...ownNames])];
   const provider = ecrCredentialProvider(input);
   const table = input.release.kubeletByFlags ? kubeletSettingsAsFlags() : KUBELET_SETTINGS;
   const flags = [
@@ -76,16 +77,14 @@ export function kubelet(input: PlanInput): Contribution {
     pemFile("kubelet-server", "key", SERVING_KEY),
   ];
   const staticPods = settings.podManifestPath ? [directory(settings.podManifestPath)] : [];
-  const cloudConfig =
-    settings.cloudProvider === "external" ? [] : [linesFile("/etc/kubernetes/cloud.config", ["[global]"])];
   // An instance in a warm pool must not register, nor do so by itself when it is next started.
   const on = !input.facts.warming;
   const service = unit(KUBELET_UNIT, { inputs, enabled: on, running: on });
   return {
-    tasks: [...inputs, ...(provider ? [provider.binary] : []), ...staticPods, ...cloudConfig, service],
+    tasks: [...inputs, ...(provider ? [provider.binary] : []), ...staticPods, service],
     certificates: [
       certificateRequest(input, "kubelet", { commonName: `system:node:${nodeName}`, organization: "system:nodes" }),
-      certificateRequest(input, "kubelet-server", { commonName: nodeName, serves: [nodeName] }),
+      certificateRequest(input, "kubelet-server", { commonName: nodeName, serves }),
     ],
     notes: kubeletNotes(input),
   };

@@ -52,7 +52,8 @@ export function nvidia(input: PlanInput): Contribution {
 export function gvisor(input: PlanInput): Contribution {
   const { GVisor, containerdConfig } = input.config;
   if (!usesGvisor(input)) {
-    const why = input.release.gvisor ? "GVisor is not enabled for this instance group" : "this release has no gVisor";
+    const reason = input.cluster.allowsGvisor ? "GVisor is not enabled for this instance group" : "only workers get it";
+    const why = input.release.gvisor ? reason : "this release has no gVisor";
     const asked = GVisor?.enabled || containerdConfig.gvisor?.enabled;
     return { notes: asked ? [`gvisor has no effect, as in kOps: ${why}`] : [] };
   }
@@ -84,8 +85,8 @@ function usesNvidia({ config, facts: { instanceType } }: PlanInput): boolean {
     : config.KubeletConfig.nodeLabels?.[GPU_LABEL] === "1";
 }
 
-function usesGvisor({ config, release }: PlanInput): boolean {
-  return release.gvisor && config.GVisor?.enabled === true;
+function usesGvisor({ config, release, cluster }: PlanInput): boolean {
+  return release.gvisor && cluster.allowsGvisor && config.GVisor?.enabled === true;
 }
 
 /** The key vouches for this repository alone. */

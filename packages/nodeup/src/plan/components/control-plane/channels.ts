@@ -1,0 +1,48 @@
+import { DaemonError } from "@nodeboot/daemon";
+import { type Document, parseDocument } from "yaml";
+import type { Contribution, PlanInput } from "../../builder.ts";
+import { ADMINISTRATORS, certificateRequest, kubeconfig, podRestart, required } from "../../credentials.ts";
+import { file, systemUser } from "../../make-task.ts";
+import { hostPathContext, MANIFEST_DIRECTORY } from "../../static-pod.ts";
+
+const NAME = "kops-channels";
+const HOME = "/var/lib/kops";
+const owner = { uid: 10013, gid: 0 };
+
+/** The pod that labels this node and applies the cluster's add-ons. */
+export function channels(input: PlanInput): Contribution {
+  const url = required(input.config.channelsManifest, "channelsManifest");
+  const text = input.manifests[url];
+  // An image is baked without manifests.
+  if (text === undefined) return {};
+  const pod = readPod(url, text);
+  const context = hostPathContext(input);
+  for (const [key, value] of Object.entries(context ?? {})) pod.setIn(["spec", "securityContext", key], value);
+  const login = kubeconfig(input, "kops", `${HOME}/kubeconfig`, { owner });
+  const options = { fromUser: true, after: [login.id] };
+  return {
+    certificates: [certificateRequest(input, "kops", { commonName: "kops", organization: ADMINISTRATORS })],
+    tasks: [
+      systemUser(NAME, owner.uid, HOME),
+      login,
+      file(`${MANIFEST_DIRECTORY}/${NAME}.manifest`, context ? pod.toString() : text, options),
+      podRestart(input, NAME, [login], readinessUrl(pod)),
+    ],
+  };
+}
+
+function readPod(url: string, text: string): Document {
+  const pod = parseDocument(text, { version: "1.1" });
+  if (pod.errors.length === 0 && pod.hasIn(["spec", "containers"])) return pod;
+  throw new DaemonError("STORE_OBJECT_INVALID", `cannot use ${url}: it is not the manifest of a pod`, {
+    retryable: false,
+    hint: "run `kops update cluster --yes`, then replace this instance",
+  });
+}
+
+function readinessUrl(pod: Document): string | undefined {
+  const [port, path] = ["port", "path"].map((key) =>
+    pod.getIn(["spec", "containers", 0, "readinessProbe", "httpGet", key]),
+  );
+  return typeof port === "number" && typeof path === "string" ? `http://127.0.0.1:${port}${path}` : undefined;
+}
