@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import t from "tap";
 import { stringify } from "yaml";
 import { buildPlan } from "../src/plan/assemble.ts";
-import { asset, ASSETS, planInput } from "./plan-fixture.ts";
+import { asset, ASSETS, planInput, storeInput } from "./plan-fixture.ts";
 
 const on = (id, version, more = {}) => ({ distribution: { id, version }, ...more });
 const WITH_ENIS = {
@@ -99,8 +99,14 @@ function shown({ id, after, triggers = [], requests, content, mode, ...rest }) {
   ];
 }
 
-for (const [name, given] of Object.entries(CASES)) {
-  const { tasks, notes } = buildPlan(planInput(...given));
+const INPUTS = [
+  ...Object.entries(CASES).map(([name, given]) => [name, planInput(...given)]),
+  ["control-plane", storeInput("ControlPlane")],
+  ["api-server", storeInput("APIServer")],
+];
+
+for (const [name, input] of INPUTS) {
+  const { tasks, notes } = buildPlan(input);
   const sorted = tasks.map(shown).sort(([a], [b]) => (a < b ? -1 : 1));
   const text = stringify({ notes, tasks: Object.fromEntries(sorted) }, { lineWidth: 0, aliasDuplicateObjects: false });
   const file = new URL(`golden/${name}.plan`, import.meta.url);

@@ -58,6 +58,52 @@ export function planInput(config = {}, facts = {}, { addresses = [], secrets = {
   };
 }
 
+const ETCD_MANIFEST = "s3://store/shop/manifests/etcd/main-a.yaml";
+const CHANNELS_MANIFEST = "s3://store/shop/manifests/channels.yaml";
+const KEYSETS = [
+  "kubernetes-ca",
+  "apiserver-aggregator-ca",
+  "etcd-clients-ca",
+  "etcd-manager-ca-main",
+  "etcd-peers-ca-main",
+];
+const each = (names, value) => Object.fromEntries(names.map((name) => [name, value(name)]));
+
+/** For the role ControlPlane or APIServer, with top-level keys of the config replaced. */
+export function storeInput(role, overrides = {}, { facts = {}, boot = {} } = {}) {
+  const keypairs = [...KEYSETS, "service-account"];
+  const config = workerConfig({
+    CAs: each(KEYSETS, (name) => `the bundle of ${name}`),
+    KeypairIDs: each(keypairs, () => "42"),
+    Networking: { serviceClusterIPRange: "100.64.0.0/13" },
+    APIServerConfig: {
+      ClusterDNSDomain: "cluster.local",
+      API: { publicName: "api.shop.example.org" },
+      ServiceAccountPublicKeys: "the public keys",
+      KubeAPIServer: { image: "registry.test/kube-apiserver:v1.35.1", securePort: 443 },
+    },
+    ...(role === "ControlPlane" && {
+      ControlPlaneConfig: {
+        KubeControllerManager: { image: "registry.test/kcm:v1.35.1", leaderElection: { leaderElect: true } },
+        KubeScheduler: { image: "registry.test/kube-scheduler:v1.35.1" },
+      },
+      EtcdClusterNames: ["main"],
+      etcdManifests: [ETCD_MANIFEST],
+      channelsManifest: CHANNELS_MANIFEST,
+    }),
+    ...overrides,
+  });
+  const documents = {
+    signers: each(keypairs, (name) => `the certificate of ${name}`),
+    manifests: {
+      [ETCD_MANIFEST]: "kind: Pod\n",
+      [CHANNELS_MANIFEST]: "spec:\n  containers:\n  - readinessProbe: {httpGet: {path: /ready, port: 4000}}\n",
+    },
+  };
+  const own = { ownNames: ["i-0abc", "10.0.1.5"], defaultUser: { uid: 1000, gid: 1001, home: "/home/admin" } };
+  return { ...planInput({}, { ...own, ...facts }), ...specOf(config, documents, { InstanceGroupRole: role, ...boot }) };
+}
+
 /** The tasks by id, once the graph has been found sound. */
 export function plan(config = {}, facts = {}) {
   const { tasks } = buildPlan(planInput(config, facts));

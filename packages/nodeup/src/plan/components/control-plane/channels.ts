@@ -1,5 +1,5 @@
 import { DaemonError } from "@nodeboot/daemon";
-import { type Document, parseDocument } from "yaml";
+import { type Document, isMap, parseDocument } from "yaml";
 import type { Contribution, PlanInput } from "../../builder.ts";
 import { ADMINISTRATORS, certificateRequest, kubeconfig, podRestart, required } from "../../credentials.ts";
 import { file, systemUser } from "../../make-task.ts";
@@ -17,7 +17,11 @@ export function channels(input: PlanInput): Contribution {
   if (text === undefined) return {};
   const pod = readPod(url, text);
   const context = hostPathContext(input);
-  for (const [key, value] of Object.entries(context ?? {})) pod.setIn(["spec", "securityContext", key], value);
+  if (context) {
+    const path = ["spec", "securityContext"];
+    const given = pod.getIn(path);
+    pod.setIn(path, { ...(isMap(given) && (given.toJSON() as object)), ...context });
+  }
   const login = kubeconfig(input, "kops", `${HOME}/kubeconfig`, { owner });
   const options = { fromUser: true, after: [login.id] };
   return {
