@@ -71,6 +71,8 @@ function markersOf(config: NodeupConfig, userData = ""): { fits: Release[]; mark
     if (config.usesLegacyGossip === undefined)
       return { fits: ["1.37"], marker: "sandboxImage, and no usesLegacyGossip" };
     const early = userData.startsWith("1.37.0-alpha.1") ? (["1.37"] as const) : [];
+    if (config.channelsManifest) return { fits: ["1.36", ...early], marker: "channelsManifest and usesLegacyGossip" };
+    if (config.ControlPlaneConfig) return { fits: ["1.35"], marker: "a control plane without channelsManifest" };
     return { fits: ["1.35", "1.36", ...early], marker: "sandboxImage and usesLegacyGossip" };
   }
   if (lists("cni-plugins") && !config.InstallCNIAssets)

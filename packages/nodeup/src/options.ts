@@ -12,6 +12,19 @@ const releaseFlag: Flag<Release | undefined> = {
     flag.choice(RELEASES, RELEASES[0], "").parse(text.replace(/^v?(\d+\.\d+)\.\d.*$|^v/, "$1"), RELEASES[0]),
 };
 
+const LIFETIME_LIMITS_MS = { least: 10_000, most: 87_600 * 3_600_000 };
+
+const lifetimeFlag: Flag<number | undefined> = {
+  help: "of the certificates that a control plane or API server issues itself (default: 455 days and up to 30 more)",
+  placeholder: "DURATION",
+  initial: undefined,
+  parse(text) {
+    const ms = flag.duration("1s", "").parse(text, 0);
+    if (ms < LIFETIME_LIMITS_MS.least || ms > LIFETIME_LIMITS_MS.most) throw new Error("expected from 10s to 87600h");
+    return ms;
+  },
+};
+
 export const FLAGS = {
   conf: flag.text("FILE", "the boot config (default /opt/kops/conf/kube_env.yaml)"),
   cache: flag.text("DIR", "where downloads are kept (default /var/cache/nodeup)"),
@@ -25,6 +38,7 @@ export const FLAGS = {
   root: flag.text("DIR", "treat DIR as /: only files change, and only inside it"),
   arch: flag.choice(["amd64", "arm64"], process.arch === "arm64" ? "arm64" : "amd64", "the architecture of the assets"),
   "kops-release": releaseFlag,
+  "certificate-lifetime": lifetimeFlag,
   "dns-server": dnsServerFlag,
   daemon: flag.switch("stay after the join, as an agent"),
   "hand-over": flag.switch("with --daemon: let kOps's own nodeup set up a node that this one will not"),
@@ -45,6 +59,7 @@ export function flagsForUnit(options: Options): string[] {
     retries,
     v,
     "task-timeout": timeoutMs,
+    "certificate-lifetime": lifetimeMs,
     "dns-server": dnsServer,
   } = options as Options & { v: number };
   const values = {
@@ -54,6 +69,7 @@ export function flagsForUnit(options: Options): string[] {
     "task-timeout": timeoutMs !== FLAGS["task-timeout"].initial && `${timeoutMs / 1000}s`,
     arch: options.arch !== FLAGS.arch.initial && options.arch,
     "kops-release": options["kops-release"],
+    "certificate-lifetime": lifetimeMs && `${lifetimeMs / 1000}s`,
     "dns-server": dnsServer,
     v,
   };

@@ -11,6 +11,7 @@ import {
 } from "@nodeboot/daemon";
 import type { Converged } from "../run/converge.ts";
 import type { Operations } from "../run/operations.ts";
+import { renewInPlace } from "./renewal.ts";
 import { groupWatches, machineWatches, type Probes, type Standing, type Watch, type WatchContext } from "./watches.ts";
 
 const TICK_MS = 1000;
@@ -84,9 +85,14 @@ export async function runAgent(inputs: AgentInputs, runtime: Runtime): Promise<v
       }
     };
     const watch: WatchContext = { ...inputs, clock, random, log, remark, convergeAgain };
+    const machine = {
+      ...(owed && { converge }),
+      ...bounded(machineWatches(node, watch), clock),
+      ...(node.renewAt !== undefined && { renewal: renewInPlace(node, watch) }),
+    };
     // A run can wait for minutes, and Auto Scaling does not wait for it.
     return Promise.allSettled([
-      keepUp({ ...(owed && { converge }), ...bounded(machineWatches(node, watch), clock) }, runtime, signal, true),
+      keepUp(machine, runtime, signal, true),
       keepUp(bounded(groupWatches(node, watch), clock), runtime, signal, false),
     ]);
   };

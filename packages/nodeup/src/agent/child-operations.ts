@@ -54,5 +54,7 @@ export function childOperations(
     completeHook: (argument, signal) => run({ name: "completeHook", argument }, signal),
     findDrift: (argument, signal) => run({ name: "findDrift", argument }, signal),
     renew: (argument, signal) => run({ name: "renew", argument }, signal),
+    reissue: (argument, signal) => run({ name: "reissue", argument }, signal),
+    restartPods: (argument, signal) => run({ name: "restartPods", argument }, signal),
   };
 }

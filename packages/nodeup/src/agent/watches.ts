@@ -52,7 +52,7 @@ export function groupWatches(node: Standing, context: WatchContext): Record<stri
 export function machineWatches(node: Standing, context: WatchContext): Record<string, Watch> {
   return {
     ...(node.managedPaths.length > 0 && { drift: reportDrift(node, context) }),
-    certificates: recoverCertificates(node, context),
+    ...(node.renewAt === undefined && { certificates: recoverCertificates(node, context) }),
   };
 }
 

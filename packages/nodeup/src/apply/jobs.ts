@@ -10,6 +10,7 @@ import type { Services } from "../system/services.ts";
 import { Systemd } from "../system/systemd.ts";
 import type { CertificateHolder, Outcome } from "./handlers/handler.ts";
 import { handlerOf } from "./handlers/index.ts";
+import { kubeletHasRun } from "./handlers/pods.ts";
 import { refuseObstacles } from "./obstacles.ts";
 
 // A config may hold thousands of files and hooks; descriptors and processes are finite.
@@ -34,11 +35,15 @@ export function graphOf(tasks: readonly Task[], root: Root): Promise<(GraphNode 
   });
 }
 
-/** Binds each task to its handler. Only reads the host: nothing changes until a job runs. */
+/**
+ * Binds each task to its handler. Only reads the host: nothing changes until a job runs.
+ * With `podsTakeTurns`, the restart of a pod stays pending, for the chain that follows the run.
+ */
 export async function jobsFor(
   tasks: readonly Task[],
   services: Services,
   certificates: CertificateHolder,
+  podsTakeTurns = false,
 ): Promise<Job<Outcome>[]> {
   const { root, exec, log } = services;
   const pending = pendingReactions(root);
@@ -55,6 +60,8 @@ export async function jobsFor(
 
   const run = async (task: Task, attempt: Attempt): Promise<Outcome> => {
     const triggered = task.triggers !== undefined && (await pending.has(task.id));
+    const mayWait = podsTakeTurns && triggered && task.kind === "pod-restart";
+    if (mayWait && systemd && (await kubeletHasRun({ root, systemd, signal: attempt.signal }))) return "unchanged";
     const beforeChange = async (): Promise<void> => {
       attempt.signal.throwIfAborted();
       await Promise.all((watchers.get(task.id) ?? []).map((id) => pending.set(id)));

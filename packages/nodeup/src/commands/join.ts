@@ -45,9 +45,10 @@ export async function join(settings: Settings, { root, services, self }: Process
     return runAgent({ operations, probes: realProbes(root, runtime), handOver, onReload }, runtime);
   }
   const operations = await operationsFor(runtime.notifier, true);
-  const { summary, transition } = await operations.converge({ once: false }, runtime.signal);
+  const { summary, transition, restartsOwed } = await operations.converge({ once: false }, runtime.signal);
   runtime.notifier.ready(summary);
   if (transition && !(await operations.completeHook(transition, runtime.signal))) {
     runtime.log.info(`${transition.group} has no lifecycle action waiting for this instance`);
   }
+  if (restartsOwed) await operations.restartPods(null, runtime.signal);
 }

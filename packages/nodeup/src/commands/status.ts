@@ -5,6 +5,7 @@ import { certificateExpiries } from "../state/expiries.ts";
 import { loadNodeState } from "../state/node-state.ts";
 import {
   readDrift,
+  readHoldUp,
   readRunStatus,
   readSlowestRun,
   renewalIsUnfinished,
@@ -38,6 +39,7 @@ export async function showStatus(
   const release = name && { name, source };
   const drifted = await readDrift(root);
   const renewing = await renewalIsUnfinished(root);
+  const heldUp = await readHoldUp(root);
   const healthy = SETTLED.includes(phase) && !renewing && certificates.every(({ daysLeft }) => daysLeft >= 0);
   const tasks = run?.tasks.map((task) => describeTask(task, run)) ?? [];
 
@@ -56,6 +58,7 @@ export async function showStatus(
           elapsedMs,
           certificates,
           renewing,
+          heldUp,
           drifted,
           criticalPath: run && criticalPath(run),
           tasks,
@@ -79,6 +82,7 @@ export async function showStatus(
     print(`certificate   ${name}: ${daysLeft < 0 ? "EXPIRED" : `${daysLeft} days left`} (${expires.slice(0, 10)})`);
   }
   if (renewing) print("renewing      new certificates have arrived, but not all that read them have been restarted");
+  if (heldUp) print(`held up       ${describeProblem(heldUp)}`);
   for (const line of drifted) print(`drifted       ${line}`);
   if (run) print(["", ...(timeline ? await timelines(run, root) : taskTable(run))].join("\n"));
   return healthy ? 0 : 1;

@@ -1,9 +1,8 @@
 import { createPrivateKey, createPublicKey, randomBytes, webcrypto } from "node:crypto";
 import { isIP } from "node:net";
 import type { CertificateRequest } from "./certificates.ts";
+import { BACKDATE_MS } from "./lifetime.ts";
 
-/** For a peer whose clock is behind. */
-const BACKDATE_MS = 48 * 3_600_000;
 const RSA = { name: "RSASSA-PKCS1-v1_5", hash: "SHA-256" };
 
 /** A certificate for `key`, in PEM, as kOps would issue it. */

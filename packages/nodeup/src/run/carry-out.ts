@@ -17,11 +17,11 @@ interface Work {
 export async function carryOut(
   tasks: readonly Task[],
   { target: { plan, certificates }, session, marks }: Work,
-  { services, executor, signal }: Run,
+  { services, executor, source, signal }: Run,
 ): Promise<string> {
   const { log, cache } = services;
   const changeover = tasks === plan.tasks ? await planChangeover(plan, services, signal) : undefined;
-  const jobs = await jobsFor(changeover?.tasks ?? tasks, services, certificates);
+  const jobs = await jobsFor(changeover?.tasks ?? tasks, services, certificates, source.signingKey !== undefined);
   checkGraph(jobs);
   if (changeover) for (const note of plan.notes) log.info(note);
   await session.step("SaveConfig", async () => {

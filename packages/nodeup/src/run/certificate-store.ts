@@ -3,6 +3,8 @@ import type { Outcome } from "../apply/handlers/handler.ts";
 import type { Attempt } from "../executor/executor.ts";
 import { type CertificateRequest, credentialFault, type SignerName } from "../pki/certificates.ts";
 import { renderKubeconfig } from "../pki/kubeconfig.ts";
+import { renewalTime } from "../pki/lifetime.ts";
+import { hasNames } from "../pki/names.ts";
 import type { CredentialTask, FileTask } from "../plan/task.ts";
 import { ADOPTED, type Source } from "../sources/source.ts";
 import { type NodeState, saveNodeState } from "../state/node-state.ts";
@@ -28,10 +30,28 @@ export class CertificateStore {
   }
 
   get valid(): boolean {
+    return this.#faulty().length === 0;
+  }
+
+  /** When a node that signs for itself renews them, in wall time. */
+  get renewAt(): number {
+    const { credentials, instanceId } = this.#state;
     const { requests, source } = this.#inputs;
-    return requests.every((request) => {
+    const times = requests.map((request) => {
+      const credential = credentials[request.name];
+      const isSound = credential && !credentialFault(credential, request, source.now());
+      return isSound ? renewalTime(credential.certificate, instanceId) : 0;
+    });
+    return Math.min(...times);
+  }
+
+  #faulty(): CertificateRequest[] {
+    const { requests, source } = this.#inputs;
+    return requests.filter((request) => {
       const credential = this.#state.credentials[request.name];
-      return credential && !credentialFault(credential, request, source.now());
+      if (!credential || credentialFault(credential, request, source.now())) return true;
+      // The controller chooses the names of those that it signs.
+      return source.signingKey !== undefined && !hasNames(credential.certificate, request);
     });
   }
 
@@ -42,22 +62,29 @@ export class CertificateStore {
 
   async obtain(attempt: Attempt): Promise<Outcome> {
     if (this.#settled || this.valid) return "unchanged";
+    const before = this.#state;
     if (!(await this.request(attempt))) {
       throw new DaemonError("NODE_ALREADY_READY", "the controller issues no certificates while the node is Ready");
     }
     const issued = this.#state;
     // A retry must not take certificates for granted that never reached the disk.
-    this.#state = { ...issued, credentials: {} };
+    this.#state = before;
     await saveNodeState(this.#inputs.root, issued);
     this.#state = issued;
     return "changed";
   }
 
-  /** Gets new ones without saving them. False when the controller refuses because this node is Ready. */
-  async request(attempt: Attempt): Promise<boolean> {
-    const credentials = await this.#inputs.source.issue(this.#inputs.requests, attempt, this.#inputs.keyFiles);
-    if (credentials === ADOPTED) return false;
-    this.#state = { ...this.#state, credentials };
+  /**
+   * Gets new ones without saving them. A node that signs for itself keeps those that are valid, unless `all` is set.
+   * False when the controller refuses because this node is Ready.
+   */
+  async request(attempt: Attempt, all = false): Promise<boolean> {
+    const { source, requests, keyFiles } = this.#inputs;
+    const wanted = all || !source.signingKey ? requests : this.#faulty();
+    const issued = await source.issue(wanted, attempt, keyFiles);
+    if (issued === ADOPTED) return false;
+    const kept = Object.entries(this.#state.credentials).filter(([name]) => requests.some((one) => one.name === name));
+    this.#state = { ...this.#state, credentials: { ...Object.fromEntries(kept), ...issued } };
     return true;
   }
 

@@ -11,6 +11,7 @@ import { carryOut, installCertificates } from "./carry-out.ts";
 import { managedPaths } from "./drift.ts";
 import type { Transition } from "./lifecycle.ts";
 import { prepare, type Run, type Session, type Target } from "./prepare.ts";
+import { restartsOwed } from "./restart-chain.ts";
 import { confirmWarmConfig } from "./warm-config.ts";
 
 /** How the node stands after a run. */
@@ -23,6 +24,10 @@ export interface Converged {
   readonly transition?: Transition | undefined;
   /** When the first certificate expires, in wall time. */
   readonly expiresAt?: number | undefined;
+  /** When they are to be renewed, on a node that signs its own. */
+  readonly renewAt?: number | undefined;
+  /** On such a node: pods have yet to be restarted, which no run waits for. */
+  readonly restartsOwed?: boolean | undefined;
   /** None on a machine that kOps's nodeup set up. */
   readonly managedPaths: readonly string[];
 }
@@ -63,14 +68,14 @@ export async function converge(run: Run): Promise<Converged> {
  */
 async function gatherFirst({ plan, certificates, state }: Target, run: Run): Promise<boolean> {
   const { root, cache } = run.services;
-  if (certificates.valid || !(await root.exists(KUBELET_KUBECONFIG))) return true;
+  const isNewConfig = Object.keys(state.credentials).length === 0;
+  if ((certificates.valid && !isNewConfig) || !(await root.exists(KUBELET_KUBECONFIG))) return true;
   checkGraph(await graphOf(plan.tasks, root));
   const isInPlace = async (task: Task, signal: AbortSignal): Promise<boolean> => {
     if (task.kind !== "asset" && task.kind !== "archive") return false;
     if ((await alterations(root, task, signal, true))?.length === 0) return true;
     return task.kind === "asset" && !(await compare(root, { ...task, ...task.source }, task.mode, signal));
   };
-  const isNewConfig = Object.keys(state.credentials).length === 0;
   const downloads = plan.tasks.flatMap((task): Job[] => {
     if (!isNewConfig || !("source" in task)) return [];
     const fetch = async ({ signal }: Attempt): Promise<unknown> =>
@@ -103,6 +108,10 @@ async function configure(target: Target, session: Session, run: Run): Promise<Co
     transition: config.EnableLifecycleHook ? transitionOf(session, facts.lifecycleState, true) : undefined,
     expiresAt: await firstExpiry(run.services.root, run.services.log),
     managedPaths: await managedPaths(plan.tasks, run.services.root),
+    ...(run.source.signingKey && {
+      renewAt: target.certificates.renewAt,
+      restartsOwed: (await restartsOwed(plan, run.services)).length > 0,
+    }),
   };
 }
 

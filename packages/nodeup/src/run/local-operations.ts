@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { classify, type Log, type Notifier, sleep } from "@nodeboot/daemon";
 import type { BootConfig, Release } from "@nodeboot/kops";
+import { type AskHealth, askHealth as askOverHttp } from "../apply/health.ts";
 import { unobserved } from "../executor/executor.ts";
 import { pollDelay, refusalDelay } from "../executor/retry-policy.ts";
 import type { Arch } from "../facts/index.ts";
@@ -11,7 +12,7 @@ import type { Source } from "../sources/source.ts";
 import { withLock } from "../state/lock.ts";
 import { loadNodeState } from "../state/node-state.ts";
 import { SerialConsole } from "../status/console.ts";
-import { clearDrift, markRenewal } from "../status/files.ts";
+import { clearDrift, markRenewal, recordHoldUp } from "../status/files.ts";
 import { Progress } from "../status/progress.ts";
 import type { Services } from "../system/services.ts";
 import { converge, type Converged } from "./converge.ts";
@@ -21,6 +22,7 @@ import { refuseIfSwitchedOff } from "./off-switch.ts";
 import type { Operations } from "./operations.ts";
 import type { Run } from "./prepare.ts";
 import { renew } from "./renew.ts";
+import { upkeep } from "./upkeep.ts";
 import { feedWatchdog } from "./watchdog.ts";
 
 /** The deadline of the agent's side work, which comes round again anyway. */
@@ -30,6 +32,7 @@ export interface RunSettings {
   readonly conf: string;
   readonly arch: Arch;
   readonly "kops-release": Release | undefined;
+  readonly "certificate-lifetime"?: number | undefined;
   readonly retries: number;
   readonly "task-timeout": number;
   readonly "hand-over": boolean;
@@ -42,6 +45,7 @@ export function localOperations(
   keys: KeyPool,
   services: Services,
   notifier: Pick<Notifier, "status" | "alive">,
+  askHealth: AskHealth = askOverHttp,
 ): Operations {
   const { root, clock, random, log } = services;
   const console = new SerialConsole(root, log);
@@ -51,7 +55,10 @@ export function localOperations(
   let chosen: Source | undefined;
   // One for as long as the boot config stays, so that its patience outlasts a run's deadline.
   const sourceFor = (boot: BootConfig, on: Services): Source =>
-    (chosen = chosen && isDeepStrictEqual(chosen.boot, boot) ? chosen : chooseSource(boot, keys, on));
+    (chosen =
+      chosen && isDeepStrictEqual(chosen.boot, boot)
+        ? chosen
+        : chooseSource(boot, keys, on, options["certificate-lifetime"]));
   // What every run says anyway is no news when an errand says it again.
   const debug = (message: string): void => log.debug(message);
   const quiet: Log = {
@@ -97,7 +104,8 @@ export function localOperations(
           signal,
           mayHandOver,
         });
-        await Promise.all([follow().end(node.phase, node.summary), clearDrift(root), markRenewal(root, false)]);
+        await markRenewal(root, node.restartsOwed === true);
+        await Promise.all([follow().end(node.phase, node.summary), clearDrift(root), recordHoldUp(root, undefined)]);
         log.info(node.summary);
         return node;
       });
@@ -110,7 +118,17 @@ export function localOperations(
     }
   };
 
+  const runFor = (boot: BootConfig, signal: AbortSignal): Run => ({
+    services: { ...services, log: quiet },
+    source: sourceFor(boot, services),
+    executor: unobserved(services, timeoutMs),
+    arch: options.arch,
+    release: options["kops-release"],
+    signal,
+  });
+
   return {
+    ...upkeep({ services, notifier, askHealth, runFor, locked: (signal, work) => locked(quiet, signal, work) }),
     async converge({ once }, signal) {
       const startedAt = clock.monotonic();
       for (let failures = 1; ; failures++) {

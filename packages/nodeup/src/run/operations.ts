@@ -1,5 +1,6 @@
 import type { Converged } from "./converge.ts";
 import type { Transition } from "./lifecycle.ts";
+import type { Reissued } from "./reissue.ts";
 import type { Renewal } from "./renew.ts";
 
 /** All the work that the agent can order. Arguments and results are plain JSON, since they cross to another process. */
@@ -12,6 +13,10 @@ interface Signatures {
   findDrift: [null, string[]];
   /** Replaces the certificates that end at that time. */
   renew: [{ expiresAt: number }, Renewal];
+  /** Renews those of a node that signs its own, if they are due. `outdated` means that it takes a whole run. */
+  reissue: [null, Reissued | "outdated"];
+  /** Restarts that node's pods whose files have changed, one at a time. */
+  restartPods: [null, "done" | "outdated"];
 }
 
 export type OperationName = keyof Signatures;

@@ -1,17 +1,23 @@
 import type { InstanceIdentity } from "@nodeboot/aws";
-import type { BootConfig, Release } from "@nodeboot/kops";
+import { SILENT_LOG } from "@nodeboot/daemon";
+import { type BootConfig, capabilitiesOf, configRefusals, type Release } from "@nodeboot/kops";
 import { type Attempt, type ExecutorSettings, runJob } from "../executor/executor.ts";
 import type { Arch } from "../facts/index.ts";
+import type { Credentials } from "../pki/certificates.ts";
 import type { Plan } from "../plan/assemble.ts";
 import { BOOTSTRAP_TASK } from "../plan/task.ts";
+import { refuse } from "../plan/unsupported.ts";
 import { accepting } from "../sources/config-files.ts";
 import { ADOPTED, type Source } from "../sources/source.ts";
-import { discardIdentity, previousOwner } from "../state/identity.ts";
+import { heldCredentials } from "../state/held-credentials.ts";
+import { discardIdentity, nodeNameIn, previousOwner } from "../state/identity.ts";
 import { isCurrent, loadNodeState, type NodeState } from "../state/node-state.ts";
+import type { Root } from "../system/root.ts";
 import type { Services } from "../system/services.ts";
 import { CertificateStore } from "./certificate-store.ts";
 import { refuseIfSwitchedOff } from "./off-switch.ts";
 import { planNode } from "./plan-node.ts";
+import { releaseOf } from "./release.ts";
 
 export interface Run {
   readonly services: Services;
@@ -74,19 +80,43 @@ export async function prepare(run: Run, mayDiscard: boolean): Promise<Session> {
     });
     const keyFiles = plan.tasks.flatMap((task) => (task.kind === "signing-key" ? task.path : []));
     const state = { ...from, release, instanceType: plan.input.facts.instanceType };
+    const inherits = source.signingKey && !owner && Object.keys(from.credentials).length === 0;
+    const credentials = inherits ? await inheritedCredentials(plan, root) : from.credentials;
+    const inputs = { root, source, requests: plan.certificates, keyFiles };
     return {
       plan,
       state,
-      certificates: new CertificateStore({ root, source, requests: plan.certificates, keyFiles }, state),
+      certificates: new CertificateStore(inputs, { ...state, credentials }),
     };
   };
 
   const common = { identity, saved, step, planFor };
-  const config = current?.config ?? (await step("NodeConfig", (attempt) => source.fetch(attempt), BOOTSTRAP_TASK));
+  const fetch = (attempt: Attempt): ReturnType<Source["fetch"]> =>
+    source.fetch(attempt, (text) => refuseEarly(text, run, attempt.signal));
+  const config = current?.config ?? (await step("NodeConfig", fetch, BOOTSTRAP_TASK));
   if (config === ADOPTED) return { ...common, group: `${boot.InstanceGroupName}.${boot.ClusterName}` };
   log.info(current ? "using the saved config" : `received the config from ${source.name}, and its hash matches`);
 
   const state = current ?? { instanceId: identity.instanceId, config, credentials: {} };
   const target = await planFor({ ...state, boot: JSON.stringify(boot) });
   return { ...common, group: `${boot.InstanceGroupName}.${target.plan.input.config.ClusterName}`, target };
+}
+
+/** Those that kOps's nodeup, or ours for another config, left on this instance. A copied disk's are never taken. */
+async function inheritedCredentials({ tasks, input }: Plan, root: Root): Promise<Credentials> {
+  const held = await heldCredentials(tasks, root);
+  return held.kubelet && nodeNameIn(held.kubelet) === input.facts.nodeName ? held : {};
+}
+
+/** What the config alone rules out. Another release's store may lack what we would ask for, and we would wait for it. */
+async function refuseEarly(text: string, run: Run, signal: AbortSignal): Promise<void> {
+  const { source, services, mayHandOver } = run;
+  const documents = { text, secrets: {} };
+  // The plan says the rest.
+  const { config, role } = source.read(documents, source.boot, accepting(SILENT_LOG, mayHandOver));
+  if (mayHandOver) await refuseIfSwitchedOff(services.root, config);
+  const silent = { ...run, services: { ...services, log: SILENT_LOG } };
+  const { name } = await releaseOf(config, { config: documents }, silent, signal);
+  const isKnown = capabilitiesOf(name).controlPlaneByStaticPods;
+  refuse([...(isKnown ? [] : [`the role ${role} before kOps 1.36 (this is ${name})`]), ...configRefusals(config)]);
 }

@@ -12,10 +12,10 @@ export async function readBootConfig(path: string, accept: Accept): Promise<Boot
 }
 
 /** Refuses what the boot config alone shows, so that such an instance asks nothing of the network. */
-export function chooseSource(boot: BootConfig, keys: KeyPool, services: Services): Source {
+export function chooseSource(boot: BootConfig, keys: KeyPool, services: Services, lifetimeMs?: number): Source {
   refuse(bootRefusals(boot));
   const role = roleOf(boot) ?? "Node";
   return role === "Node"
     ? new ControllerSource(boot as WorkerBoot, keys, services)
-    : new StateStoreSource(boot, role, keys, services);
+    : new StateStoreSource(boot, role, keys, services, lifetimeMs);
 }

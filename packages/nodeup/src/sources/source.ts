@@ -19,8 +19,8 @@ export interface Source {
   readonly name: string;
   /** Saved documents are reused while this matches. */
   readonly key: string;
-  /** Verified, plain data. */
-  fetch(attempt: Attempt): Promise<Documents | Adopted>;
+  /** Verified, plain data. A source that reads more than the config lets `vet` refuse the config first. */
+  fetch(attempt: Attempt, vet?: (text: string) => Promise<void>): Promise<Documents | Adopted>;
   /** Pure. `boot` is the boot config that the documents were fetched for. */
   read(documents: Documents, boot: BootConfig, accept: Accept): NodeSpec;
   issue(

@@ -10,9 +10,12 @@ import { discardNodeState, type NodeState } from "./node-state.ts";
 
 /** What kubelet logs in with now, whether this nodeup or kOps's wrote it. */
 export async function readKubeletCredential(root: Root): Promise<Credential | undefined> {
-  const text = (await root.readText(KUBELET_KUBECONFIG)) ?? "";
+  return credentialIn((await root.readText(KUBELET_KUBECONFIG)) ?? "");
+}
+
+export function credentialIn(kubeconfig: string): Credential | undefined {
   const [certificate, key] = ["certificate", "key"].map((part) => {
-    const encoded = new RegExp(`client-${part}-data"?: *["']?([\\w+/=]+)`).exec(text)?.[1];
+    const encoded = new RegExp(`client-${part}-data"?: *["']?([\\w+/=]+)`).exec(kubeconfig)?.[1];
     return encoded && Buffer.from(encoded, "base64").toString();
   });
   return certificate && key ? { certificate, key } : undefined;

@@ -80,7 +80,7 @@ export async function loadNodeState(root: Root, log: Log): Promise<NodeState | u
   }
   const state = Stored.safeParse(stored).data;
   if (!state)
-    log.warn({ code: "STATE_DAMAGED", message: `${STATE_FILE} is damaged; the controller will be asked again` });
+    log.warn({ code: "STATE_DAMAGED", message: `${STATE_FILE} is damaged; the config will be fetched again` });
   return state;
 }
 

@@ -1,5 +1,5 @@
 import { rm } from "node:fs/promises";
-import { parseJson, writeFileAtomic } from "@nodeboot/daemon";
+import { parseJson, type Problem, redact, writeFileAtomic } from "@nodeboot/daemon";
 import * as z from "zod/mini";
 import { RUN_DIRECTORY } from "../system/paths.ts";
 import type { Root } from "../system/root.ts";
@@ -8,6 +8,7 @@ const STATUS_FILE = `${RUN_DIRECTORY}/status.json`;
 const SLOWEST_FILE = `${RUN_DIRECTORY}/slowest.json`;
 const DRIFT_FILE = `${RUN_DIRECTORY}/drift.json`;
 const RENEWAL_FILE = `${RUN_DIRECTORY}/renewing.v1`;
+const HOLD_UP_FILE = `${RUN_DIRECTORY}/held-up.json`;
 
 const PROBLEM = z.object({ code: z.string(), message: z.string(), hint: z.optional(z.string()) });
 
@@ -84,4 +85,17 @@ export async function markRenewal(root: Root, unfinished: boolean): Promise<void
 
 export function renewalIsUnfinished(root: Root): Promise<boolean> {
   return root.exists(RENEWAL_FILE);
+}
+
+/** Why the agent's last try to renew certificates, or to restart the pods that read them, failed. */
+export async function recordHoldUp(root: Root, failure: Problem | undefined): Promise<void> {
+  const path = await root.locate(HOLD_UP_FILE);
+  if (!failure) return rm(path, { force: true });
+  const problem = { code: failure.code, message: redact(failure.message), hint: failure.hint };
+  await writeFileAtomic(path, JSON.stringify({ version: 1, problem }), { mode: 0o600 });
+}
+
+export async function readHoldUp(root: Root): Promise<Problem | undefined> {
+  const stored = z.object({ version: z.literal(1), problem: PROBLEM });
+  return stored.safeParse(parseJson(await root.readText(HOLD_UP_FILE))).data?.problem;
 }

@@ -6,25 +6,51 @@ import type { Outcome, SystemContext } from "./handler.ts";
 
 const ALREADY_ENDED = /not found|no running task|already finished/;
 
-export async function applyPodRestart(
+type Caller = Pick<SystemContext, "exec" | "signal">;
+
+export async function applyPodRestart(task: PodRestartTask, context: SystemContext): Promise<Outcome> {
+  if (!context.triggered || !(await kubeletHasRun(context))) return "unchanged";
+  const ids = await containersOf(task, context);
+  if (ids.length === 0) return "unchanged";
+  await endContainers(task, ids, context);
+  context.log.info(`${task.container}: ended, for kubelet to start it again`);
+  return "changed";
+}
+
+/** Their ids, whether they run or have ended. */
+export async function containersOf(
   { container, address }: PodRestartTask,
-  context: SystemContext,
-): Promise<Outcome> {
-  const { exec, signal, triggered, log } = context;
-  if (!triggered || !(await kubeletHasRun(context))) return "unchanged";
+  { exec, signal }: Caller,
+): Promise<string[]> {
   const filter = `labels."io.kubernetes.container.name"==${container},labels."io.kubernetes.pod.namespace"==kube-system`;
-  const ids = (await mustRun(exec, ctr(address, "containers", "list", "--quiet", filter), { signal })).match(/\S+/g);
-  for (const id of ids ?? []) {
-    const argv = ctr(address, "tasks", "kill", id);
+  return (await mustRun(exec, ctr(address, "containers", "list", "--quiet", filter), { signal })).match(/\S+/g) ?? [];
+}
+
+export async function runningContainersOf(task: PodRestartTask, caller: Caller): Promise<string[]> {
+  const listing = await mustRun(caller.exec, ctr(task.address, "tasks", "list"), { signal: caller.signal });
+  const running: string[] = listing.match(/^\S+(?= +\d+ +RUNNING)/gm) ?? [];
+  return (await containersOf(task, caller)).filter((id) => running.includes(id));
+}
+
+export async function endContainers(
+  { address }: PodRestartTask,
+  ids: readonly string[],
+  { exec, signal }: Caller,
+  forcibly = false,
+): Promise<void> {
+  for (const id of ids) {
+    const argv = ctr(address, "tasks", "kill", ...(forcibly ? ["--signal", "SIGKILL"] : []), id);
     const result = await exec(argv, { signal });
     if (result.status !== 0 && !ALREADY_ENDED.test(result.stderr)) throw commandFailure(argv, result);
   }
-  if (ids) log.info(`${container}: ended, for kubelet to start it again`);
-  return ids ? "changed" : "unchanged";
 }
 
 /** A first join has no pods, and must not wait for containerd to say so. */
-async function kubeletHasRun({ root, systemd, signal }: SystemContext): Promise<boolean> {
+export async function kubeletHasRun({
+  root,
+  systemd,
+  signal,
+}: Pick<SystemContext, "root" | "systemd" | "signal">): Promise<boolean> {
   if (await root.exists("/var/lib/kubelet/pods")) return true;
   const state = await systemd.show("kubelet.service", signal);
   return isRunning(state) || Number(state.InactiveExitTimestampMonotonic) > 0;

@@ -1,4 +1,3 @@
-import { createHash } from "node:crypto";
 import { parseS3Url } from "@nodeboot/aws";
 import { DaemonError, parseJson } from "@nodeboot/daemon";
 import {
@@ -20,6 +19,7 @@ import type { Attempt } from "../../executor/executor.ts";
 import { type CertificateRequest, type Credentials, isKeyOf, type SignerName } from "../../pki/certificates.ts";
 import { issueCertificate } from "../../pki/issue.ts";
 import type { KeyPool } from "../../pki/keys.ts";
+import { usualLifetimeMs } from "../../pki/lifetime.ts";
 import type { Plan } from "../../plan/assemble.ts";
 import type { NodeSpec } from "../../plan/builder.ts";
 import type { Documents } from "../../state/node-state.ts";
@@ -28,11 +28,6 @@ import type { Accept } from "../config-files.ts";
 import type { Examination, NodeEvidence } from "../examination.ts";
 import { type Source, specOf } from "../source.ts";
 import { STORE_LINKS } from "./doctor/links.ts";
-
-const DAY_MS = 86_400_000;
-const LIFETIME_MS = 455 * DAY_MS;
-/** So that instances which were launched together do not expire together. */
-const SPREAD_MS = 30 * DAY_MS;
 
 /** Reads the cluster's state store, and signs this node's certificates itself. Signing keys stay in memory. */
 export class StateStoreSource implements Source {
@@ -43,11 +38,13 @@ export class StateStoreSource implements Source {
   readonly #role: Role;
   readonly #keys: KeyPool;
   readonly #services: Services;
+  readonly #lifetimeMs: number | undefined;
   readonly #keypairs = new Map<string, Promise<Keypair>>();
   /** Where the keysets are, as the config that was read last says. */
   #keystore = "";
 
-  constructor(boot: BootConfig, role: Role, keys: KeyPool, services: Services) {
+  constructor(boot: BootConfig, role: Role, keys: KeyPool, services: Services, lifetimeMs?: number) {
+    this.#lifetimeMs = lifetimeMs;
     this.boot = boot;
     this.key = boot.NodeupConfigHash;
     this.#role = role;
@@ -55,7 +52,7 @@ export class StateStoreSource implements Source {
     this.#services = services;
   }
 
-  async fetch({ signal }: Attempt): Promise<Documents> {
+  async fetch({ signal }: Attempt, vet?: (text: string) => Promise<void>): Promise<Documents> {
     const url = configUrl(this.boot, this.#role);
     const text = await this.#require(url, signal);
     if (configHash(text) !== this.key) {
@@ -67,6 +64,7 @@ export class StateStoreSource implements Source {
         },
       );
     }
+    await vet?.(text);
     const parsed = parseNodeupConfig(text);
     // Reading it says what is wrong.
     if (!parsed.ok) return { text, secrets: {} };
@@ -92,13 +90,16 @@ export class StateStoreSource implements Source {
     keyFiles: readonly string[],
   ): Promise<Credentials> {
     const { instanceId } = await this.#services.identity(attempt.signal);
-    const share = createHash("sha256").update(instanceId).digest().readUInt32BE() / 2 ** 32;
-    const validity = { now: this.now(), lifetimeMs: LIFETIME_MS + share * SPREAD_MS };
-    return sideBySide(Object.fromEntries(requests.map((request) => [request.name, request])), async (request) => {
-      const [{ privateKey: key }, signer] = await Promise.all([
-        this.#keys.take(),
-        this.signingKey(request, attempt, keyFiles),
-      ]);
+    const lifetimeMs = this.#lifetimeMs ?? usualLifetimeMs(instanceId);
+    const named = Object.fromEntries(requests.map((request) => [request.name, request]));
+    // First, so that no key is made in vain while the store is down.
+    const signed = await sideBySide(named, async (request) => ({
+      request,
+      signer: await this.signingKey(request, attempt, keyFiles),
+    }));
+    const keys = await sideBySide(signed, async (item) => ({ ...item, key: (await this.#keys.take()).privateKey }));
+    const validity = { now: this.now(), lifetimeMs };
+    return sideBySide(keys, async ({ request, signer, key }) => {
       return { key, certificate: await issueCertificate(request, { subject: key, signer }, validity) };
     });
   }
