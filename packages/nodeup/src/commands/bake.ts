@@ -18,6 +18,8 @@ import { readDistribution } from "../facts/distribution.ts";
 import type { Arch } from "../facts/index.ts";
 import type { Settings } from "../options.ts";
 import { buildPlan } from "../plan/assemble.ts";
+import type { PlanInput } from "../plan/builder.ts";
+import { kubectl } from "../plan/components/kubectl.ts";
 import { isPackageSource } from "../plan/order.ts";
 import type { Task } from "../plan/task.ts";
 import { requireRelease } from "../run/release.ts";
@@ -28,7 +30,7 @@ import { STATE_FILE } from "../state/node-state.ts";
 import { KOPS_NODEUP, KUBELET_KUBECONFIG } from "../system/paths.ts";
 import type { Services } from "../system/services.ts";
 
-const CONFIG_HINT = "give the instance group's igconfig/node/GROUP/nodeupconfig.yaml from the state store";
+const CONFIG_HINT = "give the instance group's igconfig/ROLE/GROUP/nodeupconfig.yaml from the state store";
 const USER_DATA_HINT = "give the launch template's user data, decoded from base64";
 const BAKED: readonly Task["kind"][] = ["asset", "archive", "download", "packages"];
 const NO_CERTIFICATES: CertificateHolder = {
@@ -94,8 +96,10 @@ async function bakedTasks(
   arch: Arch,
   { root }: Services,
 ): Promise<Task[]> {
-  const { tasks } = buildPlan({
-    ...specOf(config),
+  // What the state store holds is never baked, so a node's own part is planned as a worker's would be.
+  const asWorker = { ...config, APIServerConfig: undefined, ControlPlaneConfig: undefined };
+  const input: PlanInput = {
+    ...specOf(asWorker),
     release,
     // The instance does not exist yet. Nothing that depends on it is baked.
     facts: {
@@ -107,7 +111,8 @@ async function bakedTasks(
       lifecycleState: undefined,
       warming: false,
     },
-  });
+  };
+  const tasks = [...buildPlan(input).tasks, ...(config.APIServerConfig ? (kubectl(input).tasks ?? []) : [])];
   // A package source that only root may read holds a login, which must not go into an image.
   const kept = tasks.filter(
     (task) =>

@@ -9,7 +9,9 @@ import type { Services } from "../system/services.ts";
 import { Systemd } from "../system/systemd.ts";
 
 const ENVIRONMENT_FILE = "/etc/sysconfig/kops-configuration";
-const PASSED_ON = /^AWS_(REGION|EC2_METADATA_SERVICE_ENDPOINT(_MODE)?|ENDPOINT_URL(_\w+)?)$/;
+const PASSED_ON =
+  /^AWS_(REGION|EC2_METADATA_SERVICE_ENDPOINT(_MODE)?|ENDPOINT_URL(_\w+)?)$|^S3_(ENDPOINT|REGION|ACCESS_KEY_ID|SECRET_ACCESS_KEY)$/;
+const PROXY = /^(https?|no)_proxy$/i;
 
 /**
  * Installs a unit that runs `command`, and starts it without waiting. The settings go into the unit's own file, with no
@@ -30,8 +32,12 @@ export async function installUnit(
   ].join("\n");
   if (dryrun) return print(`would write ${path}, enable it and restart it:\n${text}`);
 
+  // The unit reads /etc/environment too, and a copy would outlive its removal from there.
+  const shared = (await root.readText("/etc/environment")) ?? "";
+  const isPassedOn = (name: string): boolean =>
+    PASSED_ON.test(name) || (PROXY.test(name) && !new RegExp(`^\\s*(export\\s+)?${name}\\s*=`, "im").test(shared));
   const variables = Object.fromEntries(
-    Object.entries(env).flatMap(([name, value]) => (value && PASSED_ON.test(name) ? [[name, value]] : [])),
+    Object.entries(env).flatMap(([name, value]) => (value && isPassedOn(name) ? [[name, value]] : [])),
   );
   await writeFileAtomic(await root.locateEntry(ENVIRONMENT_FILE), [...renderEnvironment(variables), ""].join("\n"), {
     mode: 0o600,
