@@ -1,22 +1,32 @@
 import { DaemonError } from "@nodeboot/daemon";
-import type { CertificateRequest } from "../pki/certificates.ts";
+import type { CertificateRequest, SignerName } from "../pki/certificates.ts";
 import type { PlanInput } from "./builder.ts";
-import { CONTAINERD_UNIT, fileId, unitId } from "./make-task.ts";
-import { BOOTSTRAP_TASK, type Task } from "./task.ts";
+import { CONTAINERD_UNIT, file, fileId, ids, unitId } from "./make-task.ts";
+import { BOOTSTRAP_TASK, type CredentialTask, type Task } from "./task.ts";
 
 export const CA_FILE = "/srv/kubernetes/ca.crt";
-const CLUSTER_CA = "kubernetes-ca";
+export const CLUSTER_CA = "kubernetes-ca";
+/** The group that may do anything. */
+export const ADMINISTRATORS = "system:masters";
 
-export function certificateRequest(
-  { config, cluster: { caBundle } }: PlanInput,
-  name: string,
-  subject: Pick<CertificateRequest, "commonName" | "organization" | "serves">,
-): CertificateRequest {
-  const keypairId = required(config.KeypairIDs[CLUSTER_CA], `KeypairIDs.${CLUSTER_CA}`);
-  return { name, ...subject, signer: CLUSTER_CA, keypairId, caBundle };
+type Attributes = Partial<Pick<CredentialTask, "mode" | "owner">>;
+
+export function signerNamed({ config, cluster, signers }: PlanInput, signer: string): SignerName {
+  const keypairId = required(config.KeypairIDs[signer], `KeypairIDs.${signer}`);
+  const bundle = signers[signer] ?? (signer === CLUSTER_CA ? cluster.caBundle : config.CAs[signer]);
+  return { signer, keypairId, caBundle: required(bundle, `CAs.${signer}`) };
 }
 
-export function kubeconfig(input: PlanInput, name: string, path: string): Task {
+export function certificateRequest(
+  input: PlanInput,
+  name: string,
+  subject: Pick<CertificateRequest, "commonName" | "organization" | "serves">,
+  signer = CLUSTER_CA,
+): CertificateRequest {
+  return { name, ...subject, ...signerNamed(input, signer) };
+}
+
+export function kubeconfig(input: PlanInput, name: string, path: string, attributes: Attributes = {}): Task {
   const server = input.cluster.apiServer;
   return {
     id: fileId(path),
@@ -26,6 +36,7 @@ export function kubeconfig(input: PlanInput, name: string, path: string): Task {
     server,
     path,
     mode: 0o400,
+    ...attributes,
     after: [BOOTSTRAP_TASK],
   };
 }
@@ -33,14 +44,46 @@ export function kubeconfig(input: PlanInput, name: string, path: string): Task {
 /** The kubeconfig of a pod that reads it once, and so sees a new one only in a new container. */
 export function podKubeconfig(input: PlanInput, name: string, path: string): [Task, Task] {
   const file = kubeconfig(input, name, path);
-  const { address } = input.config.containerdConfig;
-  const edges = { id: `Restart/${name}`, after: [file.id, unitId(CONTAINERD_UNIT)], triggers: [file.id] };
-  return [file, { ...edges, kind: "pod-restart", container: name, address }];
+  return [file, podRestart(input, name, [file])];
 }
 
-export function pemFile(name: string, form: "certificate" | "key", path: string): Task {
+/** Restarts a container of kube-system when one of the files that it reads at its start has changed. */
+export function podRestart({ config }: PlanInput, container: string, files: readonly Task[], healthUrl?: string): Task {
+  const edges = { id: `Restart/${container}`, after: [...ids(files), unitId(CONTAINERD_UNIT)], triggers: ids(files) };
+  return { ...edges, kind: "pod-restart", container, address: config.containerdConfig.address, healthUrl };
+}
+
+export function pemFile(
+  name: string,
+  form: "certificate" | "chain" | "key",
+  path: string,
+  attributes: Attributes = {},
+): Task {
   const mode = form === "key" ? 0o400 : 0o644;
-  return { id: fileId(path), kind: "credential", form, name, path, mode, after: [BOOTSTRAP_TASK] };
+  return { id: fileId(path), kind: "credential", form, name, path, mode, ...attributes, after: [BOOTSTRAP_TASK] };
+}
+
+export function signingKeyFile(input: PlanInput, keyset: string, path: string, attributes: Attributes = {}): Task {
+  return {
+    id: fileId(path),
+    kind: "signing-key",
+    signer: keyset,
+    keypairId: required(input.config.KeypairIDs[keyset], `KeypairIDs.${keyset}`),
+    // An image is baked without signers, and without this task.
+    caBundle: input.signers[keyset] ?? "",
+    path,
+    mode: 0o600,
+    ...attributes,
+    after: [],
+  };
+}
+
+/** `base`.crt and `base`.key, for a pod that signs. The certificate is that of the key alone, never the bundle. */
+export function signingPair(input: PlanInput, keyset: string, base: string, attributes: Attributes = {}): Task[] {
+  return [
+    file(`${base}.crt`, signerNamed(input, keyset).caBundle, { mode: 0o600, ...attributes }),
+    signingKeyFile(input, keyset, `${base}.key`, attributes),
+  ];
 }
 
 export function required(value: string | undefined, path: string): string {

@@ -3,6 +3,7 @@ import https from "node:https";
 import type { Sandbox } from "../sandbox.ts";
 import { type Exchange, HttpService, type Reply, type Request } from "../serving/http-service.ts";
 import type { Call, Effect } from "../serving/service.ts";
+import type { AnyBootConfig } from "./node-config.ts";
 import type { Worker } from "./worker.ts";
 
 const KUBECONFIG = "/var/lib/kubelet/kubeconfig";
@@ -12,11 +13,13 @@ export interface NodeStatus {
   nodeInfo: { kubeletVersion: string };
 }
 
-/** Stands in for the API server, as far as reading its version and a Node. A call's action is its path. */
+/** Stands in for the API server, as far as its readiness, its version and reading a Node. A call's action is its path. */
 export class ApiServer extends HttpService {
   readonly name: string;
   readonly nodes = new Map<string, NodeStatus>();
   version = "v1.36.1";
+  /** The checks of `/readyz` that fail, such as `etcd`. */
+  failing: string[] = [];
   readonly #sandbox: Sandbox;
 
   constructor(sandbox: Sandbox) {
@@ -30,7 +33,7 @@ export class ApiServer extends HttpService {
   }
 
   /** Publishes its name, points a joined worker's kubeconfig at its port, and registers the worker as Ready. */
-  enrol(worker: Worker): void {
+  enrol(worker: Worker<AnyBootConfig>): void {
     this.#sandbox.zone.put({ name: this.name, type: "A", values: [this.host] });
     chmodSync(worker.path(KUBECONFIG), 0o600);
     worker.write(KUBECONFIG, worker.read(KUBECONFIG).replace(/server: .*/, `server: ${this.url}`));
@@ -49,6 +52,10 @@ export class ApiServer extends HttpService {
   protected receive({ path }: Request): Exchange<Call, Effect> {
     const json = (status: number, body: object): Reply => ({ status, body: JSON.stringify(body) });
     const answer = (): Reply => {
+      if (path === "/readyz") {
+        const lines = this.failing.map((check) => `[-]${check} failed: reason withheld\n`).join("");
+        return lines ? { status: 500, body: `[+]ping ok\n${lines}readyz check failed\n` } : { status: 200, body: "ok" };
+      }
       if (path === "/version") return json(200, { gitVersion: this.version });
       const status = this.nodes.get(path.replace("/api/v1/nodes/", ""));
       return status ? json(200, { kind: "Node", status }) : json(404, { kind: "Status", reason: "NotFound" });
