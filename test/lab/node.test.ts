@@ -4,8 +4,8 @@ import { Container } from "./support/container.ts";
 import { GuestRoot } from "./support/guest-root.ts";
 import type { Guest } from "./support/guest.ts";
 import { Lab } from "./support/lab.ts";
-import { idleImage, offerRealAssets, POD_IMAGE } from "./support/node-assets.ts";
-import { Kubernetes } from "./support/node-kubernetes.ts";
+import { idleImage, offerRealAssets, POD_IMAGE, POD_NETWORK } from "./support/node-assets.ts";
+import { isReady, Kubernetes } from "./support/node-kubernetes.ts";
 import { stageProvisioning } from "./support/provision.ts";
 import { Registry } from "./support/registry.ts";
 import { KOPS_NODEUP_RAN, userData } from "./support/user-data.ts";
@@ -15,15 +15,8 @@ const PATIENCE_MS = 900_000;
 const VOLUME = "/var/lib/containerd";
 const PERMITTED_LABELS = { "node.kubernetes.io/pool": "lab", "example.com/team": "yes" };
 const RESTRICTED_LABEL = "node-role.kubernetes.io/node";
-const POD_NETWORK = {
-  cniVersion: "1.0.0",
-  name: "lab",
-  plugins: [{ type: "bridge", isGateway: true, ipam: { type: "host-local", subnet: "100.96.1.0/24" } }],
-};
 const PAUSE_IMAGE = "mirrored.invalid/pause:3.10";
 const PODS = "/api/v1/namespaces/default/pods";
-
-const isReady = ({ status }) => status.conditions?.some(({ type, status }) => type === "Ready" && status === "True");
 
 async function provisionImage(lab: Lab, machine: Machine, role: "worker" | "control-plane", inputs = {}) {
   const root = await GuestRoot.create(lab, machine, { address: lab.spareAddress() });
@@ -77,7 +70,7 @@ t.test("a baked image boots into a Ready node of kOps 1.34, and does so again wi
     config.KubeletConfig.nodeLabels = { ...PERMITTED_LABELS, [RESTRICTED_LABEL]: "" };
     config.KubeletConfig.taints = ["dedicated=lab:NoSchedule"];
     config.VolumeMounts = [{ device: SECOND_DISK, path: VOLUME, filesystem: "ext4" }];
-    config.FileAssets = [{ name: "cni", path: "/etc/cni/net.d/10-lab.conflist", content: JSON.stringify(POD_NETWORK) }];
+    config.FileAssets = [POD_NETWORK];
     // The guest's repository has no unattended-upgrades.
     config.UpdatePolicy = "external";
   });

@@ -37,10 +37,12 @@ export class GuestRoot {
     lab.t.teardown(() => run("umount", "--lazy", root.directory));
 
     const { gateway } = lab.network;
-    root.write(
-      "/etc/environment",
-      `AWS_EC2_METADATA_SERVICE_ENDPOINT=${machine.imds.url}\nAWS_ENDPOINT_URL=${lab.sandbox.aws.url}\n`,
-    );
+    const endpoints = [
+      `AWS_EC2_METADATA_SERVICE_ENDPOINT=${machine.imds.url}\n`,
+      `AWS_ENDPOINT_URL=${lab.sandbox.aws.url}\n`,
+      `AWS_ENDPOINT_URL_S3=${lab.sandbox.s3.url}\n`,
+    ];
+    root.write("/etc/environment", endpoints.join(""));
     root.write("/etc/hostname", `${machine.id}\n`);
     root.write("/etc/hosts", `127.0.0.1 localhost\n127.0.1.1 ${machine.id}\n`);
     root.write("/etc/resolv.conf", `nameserver ${gateway}\n`);

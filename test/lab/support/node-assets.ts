@@ -7,6 +7,17 @@ import { FORKY, run, TOOLS, UNPACKED } from "./tools.ts";
 /** It prints its host name, then sleeps. */
 export const POD_IMAGE = "lab.invalid/idle:1";
 
+/** A file asset that gives pods addresses in 100.96.1.0/24, which only their own node can reach. */
+export const POD_NETWORK = {
+  name: "cni",
+  path: "/etc/cni/net.d/10-lab.conflist",
+  content: JSON.stringify({
+    cniVersion: "1.0.0",
+    name: "lab",
+    plugins: [{ type: "bridge", isGateway: true, ipam: { type: "host-local", subnet: "100.96.1.0/24" } }],
+  }),
+};
+
 // A process that ignored SIGTERM would hold up each shutdown.
 const IDLE = `#!/bin/busybox sh
 echo "running as $(/bin/busybox hostname)"

@@ -3,6 +3,9 @@ import type { GuestRoot } from "./guest-root.ts";
 import { PROJECT } from "./tools.ts";
 
 const FOLDER = "/srv/provision";
+const PROGRAMS = { any: ["nodeup", "protokube"], worker: ["nodeup"], "control-plane": ["protokube"] };
+
+type ImageRole = keyof typeof PROGRAMS;
 
 /**
  * Puts into a root what Packer uploads, with `inputs` such as nodeupconfig.yaml and user-data.
@@ -10,13 +13,13 @@ const FOLDER = "/srv/provision";
  */
 export function stageProvisioning(
   root: GuestRoot,
-  role: "worker" | "control-plane",
+  role: ImageRole,
   inputs: Readonly<Record<string, string>> = {},
 ): string {
-  const [folder, program] = [root.path(FOLDER), role === "worker" ? "nodeup" : "protokube"];
+  const folder = root.path(FOLDER);
   cpSync(`${PROJECT}/systemd`, `${folder}/systemd`, { recursive: true });
   cpSync(`${PROJECT}/images/provision.sh`, `${folder}/provision.sh`);
-  cpSync(`${PROJECT}/dist/${program}`, `${folder}/${program}`);
+  for (const program of PROGRAMS[role]) cpSync(`${PROJECT}/dist/${program}`, `${folder}/${program}`);
   for (const [name, content] of Object.entries(inputs)) writeFileSync(`${folder}/${name}`, content);
   return `cd ${FOLDER}; bash provision.sh ${role}; cd /; rm -rf ${FOLDER}`;
 }

@@ -35,7 +35,7 @@ systemctl daemon-reload
 systemctl daemon-reexec`;
 }
 
-function script(lab: Lab, worker: Worker, options: UserDataOptions): string {
+function script(lab: Lab, worker: Pick<Worker, "conf">, options: UserDataOptions): string {
   const { nodeup = offerKopsNodeup(lab, options.kopsVersion), compressed, proxy } = options;
   const bootConfig = readFileSync(worker.conf, "utf8");
   const writeBootConfig = compressed
@@ -96,7 +96,7 @@ function multipart(parts: Readonly<Record<string, string>>): string {
 }
 
 /** User data with the shape and the effects of kOps's, for the worker as it is configured now. */
-export function userData(lab: Lab, worker: Worker, options: UserDataOptions = {}): string {
+export function userData(lab: Lab, worker: Pick<Worker, "conf">, options: UserDataOptions = {}): string {
   const main = script(lab, worker, options);
   return options.parts ? multipart({ "nodeup.sh": main, ...options.parts }) : main;
 }

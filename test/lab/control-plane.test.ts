@@ -1,0 +1,187 @@
+import type { X509Certificate } from "node:crypto";
+import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+import { connect } from "node:tls";
+import { type NodeupConfig, type StoreConfig, until } from "@nodeboot/sandbox";
+import t from "tap";
+import { buildClusterImage, CONTROL_PLANE_IMAGE } from "./support/cluster-image.ts";
+import { applyAddOns, forwardToController, initializeNode, storeStandIns } from "./support/cluster-stand-ins.ts";
+import { GuestRoot } from "./support/guest-root.ts";
+import type { Guest } from "./support/guest.ts";
+import { Lab } from "./support/lab.ts";
+import { offerRealAssets, POD_IMAGE, POD_NETWORK } from "./support/node-assets.ts";
+import { isReady, Kubernetes } from "./support/node-kubernetes.ts";
+import { TOOLS } from "./support/tools.ts";
+import { KOPS_NODEUP_RAN, userData } from "./support/user-data.ts";
+import { bootVm } from "./support/vm.ts";
+
+const PATIENCE_MS = 900_000;
+const PLACEHOLDER = "203.0.113.123";
+const COMPONENTS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
+const CREDENTIALS =
+  "find /srv/kubernetes /etc/kubernetes /var/lib/{kube*,kops}/kubeconfig -type f | sort | xargs sha256sum";
+const EVIDENCE = `nodeup status; journalctl --boot --lines=60 --identifier={nodeup,protokube}
+journalctl --boot --lines=40 --unit={kubelet,containerd}; tail --lines=15 /var/log/pods/*/*/*.log`;
+
+/** Suits the components to an emulated processor. */
+function slowDown({ APIServerConfig, ControlPlaneConfig, KubeletConfig }: StoreConfig): void {
+  const { KubeControllerManager, KubeScheduler } = ControlPlaneConfig;
+  for (const component of [APIServerConfig.KubeAPIServer, KubeControllerManager, KubeScheduler])
+    component.image = CONTROL_PLANE_IMAGE;
+  // A slow leader would lose its lease, and each restart would wait out a long one.
+  for (const component of [KubeControllerManager, KubeScheduler]) component.leaderElection = { leaderElect: false };
+  KubeControllerManager.controllers = [
+    "node-ipam",
+    "node-lifecycle",
+    "replicaset",
+    "root-ca-certificate-publisher",
+    "serviceaccount",
+    "serviceaccount-token",
+  ].map((name) => `${name}-controller`);
+  KubeletConfig.crashLoopBackOffMaxContainerRestartPeriod = "20s";
+}
+
+async function prepare(lab: Lab) {
+  const { sandbox } = lab;
+  const master = await sandbox.addStoreNode({ role: "ControlPlane", controller: false });
+  const worker = await lab.addWorker();
+  const useRealAssets = await offerRealAssets(lab);
+  const kubectl = await sandbox.assets.addFile("/real/kubectl", `${TOOLS}/bin/kubectl`);
+  const common = (config: NodeupConfig): void => {
+    useRealAssets(config);
+    delete config.containerdConfig.configAdditions;
+    Object.assign(config, { FileAssets: [POD_NETWORK], NTPUnmanaged: true, UpdatePolicy: "external" });
+  };
+  worker.configure(common);
+  master.configure((config) => {
+    common(config);
+    config.Assets.amd64.push(kubectl.reference);
+    slowDown(config);
+  });
+  await storeStandIns(master);
+
+  const image = await buildClusterImage(lab, worker);
+  const masterRoot = await GuestRoot.create(lab, master, { image, userData: userData(lab, master) });
+  const workerRoot = await GuestRoot.create(lab, worker, { image, userData: userData(lab, worker) });
+  forwardToController(lab, master, masterRoot);
+  return { master, worker, masterRoot, workerRoot };
+}
+
+/** The certificate of a new connection, if the API server is up and the cluster's CA vouches for it. */
+async function servedCertificate({ sandbox }: Lab, host: string): Promise<X509Certificate | undefined> {
+  const socket = connect({
+    host,
+    port: 443,
+    servername: `api.internal.${sandbox.cluster}`,
+    ca: sandbox.ca.certificate,
+  });
+  return once(socket, "secureConnect", { signal: AbortSignal.timeout(30_000) })
+    .then(
+      () => socket.getPeerX509Certificate(),
+      () => undefined,
+    )
+    .finally(() => socket.destroy());
+}
+
+/** Has the controller manager make a pod, and the scheduler place it. Returns it once it runs. */
+async function runPod(kubernetes: Kubernetes, name: string) {
+  const labels = { app: name };
+  const spec = {
+    containers: [{ name: "idle", image: POD_IMAGE, imagePullPolicy: "Never" }],
+    tolerations: [{ key: "node.cloudprovider.kubernetes.io/uninitialized", operator: "Exists" }],
+  };
+  await kubernetes.create("/apis/apps/v1/namespaces/default/replicasets", {
+    metadata: { name },
+    spec: { selector: { matchLabels: labels }, template: { metadata: { labels }, spec } },
+  });
+  const path = `/api/v1/namespaces/default/pods?labelSelector=app=${name}`;
+  return (await kubernetes.until(path, ({ items }) => items.some(isReady), PATIENCE_MS)).items.find(isReady);
+}
+
+/** A busy guest can miss one of doctor's time limits, so it is asked until all is well. */
+async function checkSettled(t, vm: Guest, expectedWarnings: string[]) {
+  await vm.until("systemctl is-active kops-configuration && nodeup status", PATIENCE_MS);
+  const { checks } = JSON.parse(await vm.until("nodeup doctor --output=json", PATIENCE_MS));
+  const links = (wanted: string) => checks.filter(({ result }) => result === wanted).map(({ link }) => link);
+  t.same(links("warning"), expectedWarnings, "doctor's warnings", { checks });
+  t.same(links("ok").slice(-5), ["kubelet", "etcd", "API server", "kops-controller", "record"], "doctor", { checks });
+}
+
+t.setTimeout(4 * PATIENCE_MS);
+t.test("one image makes a cluster, whose control plane outlives its store and its certificates", async (t) => {
+  t.setTimeout(4 * PATIENCE_MS);
+  const guests: Guest[] = [];
+  const lab = await Lab.start(t);
+  await play(t, lab, guests).catch((error) => t.error(error));
+  if (t.passing()) return;
+  for (const vm of guests) t.comment(`${vm.address}:\n${(await vm.attempt(EVIDENCE)).stdout}`);
+  if (!process.env.LAB_HOLD) return;
+  t.comment(`nsenter --target=${process.pid} --net --mount ssh -i ${lab.sshKey} root@ADDRESS`);
+  await sleep(PATIENCE_MS);
+});
+
+async function play(t, lab: Lab, guests: Guest[]) {
+  const { sandbox } = lab;
+  const reached = (what: string) => t.pass(`${what} (${Math.round(process.uptime())} s)`);
+  const { master, worker, masterRoot, workerRoot } = await prepare(lab);
+  const kubernetes = await Kubernetes.at(lab, master.address);
+  const waitFor = (path: string, condition: (object) => unknown) => kubernetes.until(path, condition, PATIENCE_MS);
+  const apiName = `api.internal.${sandbox.cluster}`;
+  // protokube keeps this name only once kOps has created it.
+  sandbox.zone.put({ name: apiName, values: [PLACEHOLDER] });
+  t.same(sandbox.record(), [], "the zone has no controller record");
+  reached("the image is built");
+
+  const vm = await bootVm(lab, masterRoot);
+  guests.push(vm);
+  reached("the control plane boots");
+  await vm.until("systemctl is-active kops-configuration", PATIENCE_MS);
+  reached("nodeup sets it up, with no controller, API or record");
+  t.match(await vm.attempt(`test -e ${KOPS_NODEUP_RAN}`), { status: 1 }, "it did not hand over to kOps's nodeup");
+  const workerVm = await bootVm(lab, workerRoot);
+  guests.push(workerVm);
+  reached("the worker boots");
+
+  const masterPath = `/api/v1/nodes/${master.id}`;
+  const firstBoot = (await waitFor(masterPath, isReady)).status.nodeInfo.bootID;
+  reached("the control plane is Ready in its own API server");
+  await master.controller.start();
+  await until(
+    () => sandbox.record().length > 0 && !sandbox.zone.values(apiName, "A").includes(PLACEHOLDER),
+    PATIENCE_MS,
+  );
+  t.same([sandbox.record(), sandbox.zone.values(apiName, "A")], [[master.address], [master.address]], "the records");
+  await waitFor(`/api/v1/nodes/${worker.id}`, isReady);
+  worker.setReady();
+  reached("the worker joins");
+  t.equal(await workerVm.sh("systemctl is-active protokube-dns || true"), "inactive", "and runs no protokube");
+
+  await applyAddOns(kubernetes);
+  await Promise.all([master, worker].map((node) => initializeNode(kubernetes, node)));
+  const checkPod = async (name: string) => {
+    const { metadata, spec } = await runPod(kubernetes, name);
+    t.equal(spec.nodeName, worker.id, `the scheduler places the ${name} pod on the worker`);
+    const log = await kubernetes.read(`/api/v1/namespaces/default/pods/${metadata.name}/log`);
+    t.equal(log, `running as ${metadata.name}\n`, "and the API server gets its log from kubelet");
+  };
+  await checkPod("first");
+  for (const name of [...COMPONENTS, "etcd-main", "etcd-events", "kops-channels"])
+    await waitFor(`/api/v1/namespaces/kube-system/pods/${name}-${master.id}`, isReady);
+  t.equal(await vm.sh("kubectl --kubeconfig=/var/lib/kubectl/kubeconfig get --raw=/version >/dev/null; echo $?"), "0");
+  await checkSettled(t, vm, []);
+  t.equal(await vm.journal("--identifier=nodeup --priority=err"), "", "nodeup logged no error");
+  reached("the cluster is whole");
+
+  const files = await vm.sh(CREDENTIALS);
+  const restoreStore = sandbox.s3.inject({ reset: true });
+  await vm.sh("systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl reboot");
+  await waitFor(masterPath, (node) => node.status.nodeInfo.bootID !== firstBoot && isReady(node));
+  reached("the control plane is Ready after a reboot with the store down");
+  await checkPod("second");
+  await checkSettled(t, vm, ["store"]);
+  t.equal(await vm.sh(CREDENTIALS), files, "it replaced no certificate, key or manifest");
+  restoreStore();
+  reached("the cluster is whole again");
+
+  //RENEWAL
+}
