@@ -1,4 +1,3 @@
-import type { X509Certificate } from "node:crypto";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import { connect } from "node:tls";
@@ -17,6 +16,9 @@ import { bootVm } from "./support/vm.ts";
 
 const PATIENCE_MS = 900_000;
 const PLACEHOLDER = "203.0.113.123";
+const DAY_MS = 86_400_000;
+const BACKDATE_MS = 2 * DAY_MS;
+const SHORT_LIVES = "/etc/systemd/system/kops-configuration.service.d/short-lives.conf";
 const COMPONENTS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 const CREDENTIALS =
   "find /srv/kubernetes /etc/kubernetes /var/lib/{kube*,kops}/kubeconfig -type f | sort | xargs sha256sum";
@@ -64,23 +66,24 @@ async function prepare(lab: Lab) {
   const masterRoot = await GuestRoot.create(lab, master, { image, userData: userData(lab, master) });
   const workerRoot = await GuestRoot.create(lab, worker, { image, userData: userData(lab, worker) });
   forwardToController(lab, master, masterRoot);
+  const command = "/usr/local/bin/nodeup --daemon --hand-over --certificate-lifetime=6m";
+  masterRoot.write(SHORT_LIVES, `[Service]\nExecStart=\nExecStart=${command}\n`);
   return { master, worker, masterRoot, workerRoot };
 }
 
-/** The certificate of a new connection, if the API server is up and the cluster's CA vouches for it. */
-async function servedCertificate({ sandbox }: Lab, host: string): Promise<X509Certificate | undefined> {
-  const socket = connect({
-    host,
-    port: 443,
-    servername: `api.internal.${sandbox.cluster}`,
-    ca: sandbox.ca.certificate,
-  });
-  return once(socket, "secureConnect", { signal: AbortSignal.timeout(30_000) })
-    .then(
-      () => socket.getPeerX509Certificate(),
-      () => undefined,
-    )
-    .finally(() => socket.destroy());
+/** Connects until the API server shows a certificate of the cluster's CA that meets the condition. */
+function servedCertificate({ sandbox }: Lab, host: string, condition: (lifetimeMs: number) => boolean) {
+  const options = { host, port: 443, servername: `api.internal.${sandbox.cluster}`, ca: sandbox.ca.certificate };
+  return until(async () => {
+    await sleep(2000);
+    const socket = connect(options);
+    const connected = await once(socket, "secureConnect", { signal: AbortSignal.timeout(30_000) }).catch(() => false);
+    const certificate = connected ? socket.getPeerX509Certificate() : undefined;
+    socket.destroy();
+    if (!certificate) return undefined;
+    const issuedAt = Date.parse(certificate.validFrom) + BACKDATE_MS;
+    return condition(Date.parse(certificate.validTo) - issuedAt) && { issuedAt, pem: certificate.toString() };
+  }, PATIENCE_MS);
 }
 
 /** Has the controller manager make a pod, and the scheduler place it. Returns it once it runs. */
@@ -108,7 +111,7 @@ async function checkSettled(t, vm: Guest, expectedWarnings: string[]) {
 }
 
 t.setTimeout(4 * PATIENCE_MS);
-t.test("one image makes a cluster, whose control plane outlives its store and its certificates", async (t) => {
+t.test("one image makes a cluster, whose control plane outlives its certificates and its store", async (t) => {
   t.setTimeout(4 * PATIENCE_MS);
   const guests: Guest[] = [];
   const lab = await Lab.start(t);
@@ -145,6 +148,10 @@ async function play(t, lab: Lab, guests: Guest[]) {
   const masterPath = `/api/v1/nodes/${master.id}`;
   const firstBoot = (await waitFor(masterPath, isReady)).status.nodeInfo.bootID;
   reached("the control plane is Ready in its own API server");
+  await servedCertificate(lab, master.address, (lifetimeMs) => lifetimeMs < DAY_MS);
+  reached("the API serves a short-lived certificate");
+  // The next ones get the usual lifetime, so that renewal does not run on through the rest of the test.
+  await vm.sh(`rm ${SHORT_LIVES}; systemctl daemon-reload; systemctl restart --no-block kops-configuration`);
   await master.controller.start();
   await until(
     () => sandbox.record().length > 0 && !sandbox.zone.values(apiName, "A").includes(PLACEHOLDER),
@@ -156,6 +163,19 @@ async function play(t, lab: Lab, guests: Guest[]) {
   reached("the worker joins");
   t.equal(await workerVm.sh("systemctl is-active protokube-dns || true"), "inactive", "and runs no protokube");
 
+  const renewed = await servedCertificate(lab, master.address, (lifetimeMs) => lifetimeMs > 400 * DAY_MS);
+  reached("the API serves a renewed certificate");
+  t.ok((await vm.sh("cat /srv/kubernetes/kube-apiserver/server.crt")).startsWith(renewed.pem), "the one on disk");
+  const staticPod = (name: string) => `/api/v1/namespaces/kube-system/pods/${name}-${master.id}`;
+  const startOf = ({ status }) => Date.parse(status.containerStatuses[0].state.running?.startedAt);
+  for (const name of [...COMPONENTS, "kops-channels"]) {
+    await waitFor(staticPod(name), (pod) => isReady(pod) && startOf(pod) >= renewed.issuedAt);
+    reached(`${name} has been restarted`);
+  }
+  await vm.until("nodeup status", PATIENCE_MS);
+  for (const name of ["etcd-main", "etcd-events"])
+    t.ok(startOf(await waitFor(staticPod(name), isReady)) < renewed.issuedAt, `${name} has not`);
+
   await applyAddOns(kubernetes);
   await Promise.all([master, worker].map((node) => initializeNode(kubernetes, node)));
   const checkPod = async (name: string) => {
@@ -165,23 +185,19 @@ async function play(t, lab: Lab, guests: Guest[]) {
     t.equal(log, `running as ${metadata.name}\n`, "and the API server gets its log from kubelet");
   };
   await checkPod("first");
-  for (const name of [...COMPONENTS, "etcd-main", "etcd-events", "kops-channels"])
-    await waitFor(`/api/v1/namespaces/kube-system/pods/${name}-${master.id}`, isReady);
-  t.equal(await vm.sh("kubectl --kubeconfig=/var/lib/kubectl/kubeconfig get --raw=/version >/dev/null; echo $?"), "0");
+  const identity = await vm.sh("kubectl --kubeconfig=/var/lib/kubectl/kubeconfig auth whoami");
+  t.match(identity, "system:masters", "the administrator's kubeconfig works");
   await checkSettled(t, vm, []);
   t.equal(await vm.journal("--identifier=nodeup --priority=err"), "", "nodeup logged no error");
   reached("the cluster is whole");
 
   const files = await vm.sh(CREDENTIALS);
-  const restoreStore = sandbox.s3.inject({ reset: true });
+  sandbox.s3.inject({ reset: true });
   await vm.sh("systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl reboot");
   await waitFor(masterPath, (node) => node.status.nodeInfo.bootID !== firstBoot && isReady(node));
   reached("the control plane is Ready after a reboot with the store down");
   await checkPod("second");
   await checkSettled(t, vm, ["store"]);
   t.equal(await vm.sh(CREDENTIALS), files, "it replaced no certificate, key or manifest");
-  restoreStore();
   reached("the cluster is whole again");
-
-  //RENEWAL
 }
