@@ -8,7 +8,7 @@ import type { Services } from "./system/services.ts";
 
 // Each command imports only what it needs, which keeps the join quick to start and the agent small.
 
-const USAGE = `nodeup sets up a kOps worker on EC2 and joins it to its cluster.
+const USAGE = `nodeup sets up a kOps instance on EC2 and joins it to its cluster.
 
 Usage:
   nodeup [flags]     join, and with --daemon stay on as an agent

@@ -13,7 +13,7 @@ import { chooseSource, readBootConfig } from "../sources/choose.ts";
 import { accepting } from "../sources/config-files.ts";
 import type { Services } from "../system/services.ts";
 
-/** Asks the controller for the config, and for nothing else. */
+/** Asks the source for the config, and for nothing else. */
 export async function dryRun(options: Settings, services: Services, { print, signal }: Runtime): Promise<void> {
   const executor = unobserved(services, options["task-timeout"]);
   const source = chooseSource(await readBootConfig(options.conf, accepting(services.log)), new KeyPool(), services);

@@ -99,7 +99,7 @@ async function inheritedEntries(plan: Plan, { root, log }: Machine): Promise<Led
       true,
     );
   } catch (error) {
-    log.warn(classify(error).within("files that only the previous config held are left, as it cannot be target"));
+    log.warn(classify(error).within("files that only the previous config held are left, as it cannot be planned"));
     return entriesOfPlan(plan, true);
   }
 }

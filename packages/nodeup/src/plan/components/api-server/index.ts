@@ -2,7 +2,7 @@ import type { ApiServerSettings, ApiServerVariable } from "@nodeboot/kops";
 import type { Builder, Contribution, PlanInput } from "../../builder.ts";
 import { CA_FILE, podRestart } from "../../credentials.ts";
 import { fileId, ids } from "../../make-task.ts";
-import { logFile, manifestFile } from "../../static-pod.ts";
+import { logFile, manifestFile, proxyHasLogin } from "../../static-pod.ts";
 import { refuse } from "../../unsupported.ts";
 import { tokenWebhook } from "./authentication.ts";
 import { aggregatorClient, etcdClient, kubeletClient, servingCertificate } from "./certificates.ts";
@@ -10,7 +10,6 @@ import { healthCheckSidecar } from "./health-check.ts";
 import { apiServerHostPaths } from "./host-paths.ts";
 import { API_SERVER, type ApiServerPart, givenSettings } from "./part.ts";
 import { apiServerPod, probeTarget } from "./pod.ts";
-import { proxyVariables } from "./proxy.ts";
 import { encryptionAtRest, serviceAccountKeys, staticTokens } from "./secrets.ts";
 
 const PARTS: readonly ((input: PlanInput) => ApiServerPart)[] = [
@@ -42,8 +41,7 @@ function apiServer(input: PlanInput): Contribution {
 
   const pod = apiServerPod(input, { settings, sidecar, hostPaths: apiServerHostPaths(input, mounts) });
   const manifest = manifestFile(API_SERVER, pod, [...reads, log, ...(sidecar?.mounted ?? [])]);
-  const mayHoldLogin =
-    env.some(({ value }) => value) || proxyVariables(input).some(({ value }) => value?.includes("@"));
+  const mayHoldLogin = env.some(({ value }) => value) || proxyHasLogin(input);
   const { port, scheme = "HTTP" } = probeTarget({ settings, sidecar });
   const restart = podRestart(input, API_SERVER, reads, `${scheme.toLowerCase()}://127.0.0.1:${port}/healthz`);
   // kubelet's builder writes this one.

@@ -1,12 +1,20 @@
 import type { ApiServerSettings, NodeupConfig } from "@nodeboot/kops";
 import type { PlanInput } from "../../builder.ts";
 import { required } from "../../credentials.ts";
-import { type HostPath, hostPathContext, imageFor, loggedCommand, mountsOf, volumesOf } from "../../static-pod.ts";
+import {
+  type HostPath,
+  hostPathContext,
+  imageFor,
+  loggedCommand,
+  mountsOf,
+  proxyVariables,
+  resourcesOf,
+  volumesOf,
+} from "../../static-pod.ts";
 import { apiServerFlags } from "./flags.ts";
 import { HEALTH_CHECK_PORT, type Sidecar } from "./health-check.ts";
 import { internalApiName } from "./names.ts";
 import { API_SERVER, givenSettings } from "./part.ts";
-import { proxyVariables } from "./proxy.ts";
 
 interface PodParts {
   readonly settings: ApiServerSettings;
@@ -44,7 +52,7 @@ export function apiServerPod(input: PlanInput, parts: PodParts): object {
 
 function container(input: PlanInput, parts: PodParts): object {
   const { settings } = parts;
-  const { cpuRequest = "150m", memoryRequest, cpuLimit, memoryLimit, insecurePort } = settings;
+  const { cpuRequest = "150m", insecurePort } = settings;
   const { command, args } = loggedCommand(API_SERVER, []);
   const env = [...(givenSettings(input).env ?? []), ...proxyVariables(input)];
   const probe = (path: string, timing: object): object => ({
@@ -64,10 +72,7 @@ function container(input: PlanInput, parts: PodParts): object {
     startupProbe: probe("/livez", { ...patient, timeoutSeconds: 300, failureThreshold: 30 }),
     livenessProbe: probe("/livez", { ...patient, timeoutSeconds: 15, failureThreshold: 8 }),
     readinessProbe: probe("/healthz", { periodSeconds: 1, timeoutSeconds: 15, failureThreshold: 3 }),
-    resources: {
-      requests: { cpu: cpuRequest, memory: memoryRequest },
-      limits: cpuLimit || memoryLimit ? { cpu: cpuLimit, memory: memoryLimit } : undefined,
-    },
+    resources: resourcesOf({ ...settings, cpuRequest }),
     volumeMounts: mountsOf(parts.hostPaths),
   };
 }

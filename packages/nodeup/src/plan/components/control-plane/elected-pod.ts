@@ -13,12 +13,12 @@ import {
   manifestFile,
   mountsOf,
   proxyHasLogin,
+  proxyVariables,
   resourcesOf,
   type Variable,
   volumesOf,
 } from "../../static-pod.ts";
 import type { Task, TaskId } from "../../task.ts";
-import { proxyVariables } from "../api-server/proxy.ts";
 
 export interface ElectedPod {
   /** Of the program, its pod and its client certificate. */

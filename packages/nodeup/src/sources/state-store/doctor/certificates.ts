@@ -2,6 +2,7 @@ import { combine, DaemonError, tryEach } from "@nodeboot/daemon";
 import { type Credential, credentialFault, expiryOf, isKeyOf } from "../../../pki/certificates.ts";
 import type { Plan } from "../../../plan/assemble.ts";
 import type { CredentialTask, SigningKeyTask } from "../../../plan/task.ts";
+import { credentialIn } from "../../../state/identity.ts";
 import type { Root } from "../../../system/root.ts";
 import { type Examination, trueTime } from "../../examination.ts";
 
@@ -58,11 +59,7 @@ function soonest(expiries: readonly Expiry[]): Expiry {
 
 async function readCredential(file: CredentialTask, files: readonly CredentialTask[], root: Root): Promise<Credential> {
   const text = await requireText(file.path, root);
-  if (file.form === "kubeconfig") {
-    const embedded = (part: string): string =>
-      Buffer.from(new RegExp(`client-${part}-data"?: *["']?([\\w+/=]+)`).exec(text)?.[1] ?? "", "base64").toString();
-    return { certificate: embedded("certificate"), key: embedded("key") };
-  }
+  if (file.form === "kubeconfig") return credentialIn(text) ?? { certificate: "", key: "" };
   const keyFile = files.find(({ name, form }) => name === file.name && form === "key");
   return { certificate: text, key: keyFile ? await requireText(keyFile.path, root) : "" };
 }
