@@ -62,6 +62,11 @@ t.test("the life of a control plane", async (t) => {
   sick = "kube-apiserver";
   await t.rejects(fresh().restartPods(null, signal), { code: "RESTART_UNHEALTHY", message: /^kube-apiserver / });
   t.same(ended, ["healthcheck", "kube-apiserver"]);
+  t.match(
+    system.commands.find((line) => line.includes("==healthcheck")),
+    'pod.name"~="^kube-apiserver-"',
+    "of that pod alone",
+  );
 
   sick = "";
   t.match(await fresh().converge(ONCE, signal), { restartsOwed: true }, "a run does not wait for the chain");

@@ -197,6 +197,8 @@ export type ImageTask = {
 export interface PodRestartTask {
   readonly kind: "pod-restart";
   readonly container: string;
+  /** How the name of its pod begins, where other pods may have a container of that name. */
+  readonly pod?: string;
   /** For a pod of the control plane: an address on this machine that answers 200 once the pod is well again. */
   readonly healthUrl?: string | undefined;
   readonly address?: string | undefined;

@@ -19,10 +19,14 @@ export async function applyPodRestart(task: PodRestartTask, context: SystemConte
 
 /** Their ids, whether they run or have ended. */
 export async function containersOf(
-  { container, address }: PodRestartTask,
+  { container, pod, address }: PodRestartTask,
   { exec, signal }: Caller,
 ): Promise<string[]> {
-  const filter = `labels."io.kubernetes.container.name"==${container},labels."io.kubernetes.pod.namespace"==kube-system`;
+  const filter = [
+    `labels."io.kubernetes.container.name"==${container}`,
+    'labels."io.kubernetes.pod.namespace"==kube-system',
+    ...(pod ? [`labels."io.kubernetes.pod.name"~="^${pod}"`] : []),
+  ].join();
   return (await mustRun(exec, ctr(address, "containers", "list", "--quiet", filter), { signal })).match(/\S+/g) ?? [];
 }
 

@@ -6,6 +6,7 @@ import type { PlanInput } from "../../builder.ts";
 import { certificateRequest, pemFile, podRestart, required } from "../../credentials.ts";
 import { directory, file, systemUser } from "../../make-task.ts";
 import type { Task } from "../../task.ts";
+import { API_SERVER } from "./part.ts";
 
 const HEALTH_CHECK = "kube-apiserver-healthcheck";
 const SECRETS = `/etc/kubernetes/${HEALTH_CHECK}/secrets`;
@@ -36,7 +37,9 @@ export function healthCheckSidecar(input: PlanInput): Sidecar | undefined {
   ];
   const mounted = [directory(SECRETS), ...files];
   const healthUrl = `http://127.0.0.1:${HEALTH_CHECK_PORT}/.${HEALTH_CHECK}/healthz`;
-  const restarts = containers.slice(0, 1).map(({ name }) => podRestart(input, name, files, healthUrl));
+  const restarts = containers
+    .slice(0, 1)
+    .map(({ name }) => ({ ...podRestart(input, name, files, healthUrl), pod: `${API_SERVER}-` }));
   const tasks = [systemUser(HEALTH_CHECK, USER_ID, SECRETS), ...mounted, ...restarts];
   return { containers, volumes, mounted, tasks, certificate };
 }
