@@ -16,7 +16,10 @@ export async function bootVm(lab: Lab, root: GuestRoot): Promise<Guest> {
   const disks = [`${root.directory}.first.raw`, `${root.directory}.second.raw`];
   await run("mke2fs", "-q", "-t", "ext4", "-d", root.directory, disks[0], "4G");
   await run("truncate", "--size=1G", disks[1]);
-  const tap = `${lab.network.bridge}-vm${root.address.split(".")[3]}`;
+  const host = Number(root.address.split(".")[3]);
+  const tap = `${lab.network.bridge}-vm${host}`;
+  // qemu would give every machine the same one.
+  const mac = `02:77:00:00:01:${host.toString(16).padStart(2, "0")}`;
   await run("ip", "tuntap", "add", tap, "mode", "tap");
   await run("ip", "link", "set", tap, "master", lab.network.bridge, "up");
 
@@ -26,7 +29,12 @@ export async function bootVm(lab: Lab, root: GuestRoot): Promise<Guest> {
     ...["-kernel", `${BASE_ROOT}/vmlinuz`, "-initrd", `${BASE_ROOT}/initrd.img`],
     ...["-append", "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off"],
     ...disks.flatMap((disk) => ["-drive", `file=${disk},format=raw,if=virtio,cache=unsafe`]),
-    ...["-netdev", `tap,id=lab,ifname=${tap},script=no,downscript=no`, "-device", "virtio-net-pci,netdev=lab,romfile="],
+    ...[
+      "-netdev",
+      `tap,id=lab,ifname=${tap},script=no,downscript=no`,
+      "-device",
+      `virtio-net-pci,netdev=lab,mac=${mac},romfile=`,
+    ],
   ]);
   const guest = new Guest(root.address, lab.sshKey);
   await guest.until("true", 600_000).catch((cause) => {

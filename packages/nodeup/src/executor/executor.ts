@@ -125,7 +125,7 @@ async function retry<Result>(job: Job<Result>, attempt: Attempt, { clock, random
 function expired(timeoutMs: number, last: DaemonError | undefined): DaemonError {
   const cause = last ? `; last error (${last.code}): ${last.message}` : " while it was still working";
   return new DaemonError("TASK_DEADLINE", `deadline of ${formatDuration(timeoutMs)} exceeded${cause}`, {
-    hint: last?.hint ?? "raise --task-timeout if the work is only slow",
+    hint: last ? last.hint : "raise --task-timeout if the work is only slow",
     cause: last,
   });
 }

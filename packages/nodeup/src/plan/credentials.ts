@@ -2,7 +2,7 @@ import { DaemonError } from "@nodeboot/daemon";
 import type { CertificateRequest, SignerName } from "../pki/certificates.ts";
 import type { PlanInput } from "./builder.ts";
 import { CONTAINERD_UNIT, file, fileId, ids, unitId } from "./make-task.ts";
-import { BOOTSTRAP_TASK, type CredentialTask, type Task } from "./task.ts";
+import { BOOTSTRAP_TASK, type CredentialTask, type Task, type TaskEdges } from "./task.ts";
 
 export const CA_FILE = "/srv/kubernetes/ca.crt";
 export const CLUSTER_CA = "kubernetes-ca";
@@ -26,7 +26,12 @@ export function certificateRequest(
   return { name, ...subject, ...signerNamed(input, signer) };
 }
 
-export function kubeconfig(input: PlanInput, name: string, path: string, attributes: Attributes = {}): Task {
+export function kubeconfig(
+  input: PlanInput,
+  name: string,
+  path: string,
+  attributes: Attributes = {},
+): CredentialTask & TaskEdges {
   const server = input.cluster.apiServer;
   return {
     id: fileId(path),

@@ -69,6 +69,14 @@ export type CredentialTask = {
   readonly name: string;
 } & ({ readonly form: "certificate" | "chain" | "key" } | { readonly form: "kubeconfig"; readonly server: string });
 
+/** `.kube/config` in a user's home. It is the user's own once it differs from `original`, which is written after it. */
+export interface HomeKubeconfigTask {
+  readonly kind: "home-kubeconfig";
+  readonly directory: string;
+  readonly owner: Owner;
+  readonly original: CredentialTask;
+}
+
 /** The private key of one of the cluster's keypairs. No plan holds it: it is found on disk, or fetched as the task runs. */
 export interface SigningKeyTask extends SignerName {
   readonly kind: "signing-key";
@@ -221,6 +229,7 @@ export type Action =
   | SymlinkTask
   | CertificatesTask
   | CredentialTask
+  | HomeKubeconfigTask
   | SigningKeyTask
   | UserTask
   | AssetTask

@@ -46,7 +46,9 @@ export async function carryOut(
 /** Writes the certificates and restarts what is running on the old ones. It starts nothing, and touches nothing else. */
 export async function installCertificates(target: Target, session: Session, run: Run): Promise<void> {
   const { tasks } = target.plan;
-  const credentials = new Set(tasks.filter(({ kind }) => kind === "credential").map(({ id }) => id));
+  const credentials = new Set(
+    tasks.filter(({ kind }) => kind === "credential" || kind === "home-kubeconfig").map(({ id }) => id),
+  );
   const part = tasks
     .filter(({ id, triggers = [] }) => credentials.has(id) || triggers.some((trigger) => credentials.has(trigger)))
     .map((task) => ({ ...task, after: task.after.filter((id) => credentials.has(id)) }))

@@ -5,6 +5,7 @@ import { certificatesHandler, credentialHandler, signingKeyHandler } from "./cer
 import { applyCommand } from "./command.ts";
 import { applyDirectory, applyFile, applySymlink, checkDirectory, checkFile, checkSymlink } from "./files.ts";
 import { type Handler, onSystem } from "./handler.ts";
+import { homeKubeconfigHandler } from "./home-kubeconfig.ts";
 import { applyHosts, checkHosts } from "./hosts.ts";
 import { applyImage, describeImage } from "./images.ts";
 import { applyModule, applySysctl, describeModule } from "./kernel.ts";
@@ -27,6 +28,7 @@ const HANDLERS: { [Kind in keyof TaskOfKind]: Handler<TaskOfKind[Kind]> } = {
   directory: { check: checkDirectory, apply: applyDirectory },
   download: { check: () => undefined, apply: applyDownload },
   file: { check: checkFile, apply: applyFile },
+  "home-kubeconfig": homeKubeconfigHandler,
   hosts: { check: checkHosts, apply: applyHosts },
   image: onSystem(applyImage, describeImage),
   "ipv6-prefix": onSystem(applyPrefix, describePrefix),

@@ -1,3 +1,4 @@
+import { X509Certificate } from "node:crypto";
 import { parseS3Url } from "@nodeboot/aws";
 import { DaemonError, parseJson } from "@nodeboot/daemon";
 import {
@@ -12,9 +13,11 @@ import {
   manifestUrls,
   type NodeupConfig,
   parseNodeupConfig,
+  readYamlDocuments,
   type Role,
   TOKEN_SECRETS,
 } from "@nodeboot/kops";
+import * as z from "zod/mini";
 import type { Attempt } from "../../executor/executor.ts";
 import { type CertificateRequest, type Credentials, isKeyOf, type SignerName } from "../../pki/certificates.ts";
 import { issueCertificate } from "../../pki/issue.ts";
@@ -72,8 +75,12 @@ export class StateStoreSource implements Source {
     this.#noteKeystore(config);
     const [secrets, manifests, signers] = await Promise.all([
       this.#secrets(config, signal),
-      sideBySide(manifestUrls(config, this.boot), (place) => this.#require(place, signal)),
-      sideBySide(config.KeypairIDs, async (id, name) => (await this.#keypair(name, id, signal)).certificate),
+      sideBySide(manifestUrls(config, this.boot), async (place) =>
+        requirePod(place, await this.#require(place, signal)),
+      ),
+      sideBySide(config.KeypairIDs, async (id, name) =>
+        requireTrusted(name, await this.#keypair(name, id, signal), config),
+      ),
     ]);
     return { text, secrets, manifests, signers };
   }
@@ -185,6 +192,25 @@ async function sideBySide<From, To>(
   return Object.fromEntries(
     await Promise.all(Object.entries(items).map(async ([name, item]) => [name, await read(item, name)] as const)),
   );
+}
+
+/** What is saved is kept for the life of the instance, so one bad read must not get that far. */
+function requirePod(url: string, text: string): string {
+  const documents = readYamlDocuments(text);
+  const pod = z.object({ spec: z.object({ containers: z.array(z.unknown()).check(z.minLength(1)) }) });
+  if (documents.ok && pod.safeParse(documents.value[0]).success) return text;
+  throw unusableObject(url, "it is not the manifest of a pod");
+}
+
+/** A keyset has no hash, but the config has, and it lists what the cluster trusts. Returns the certificate. */
+function requireTrusted(name: string, { certificate }: Keypair, config: NodeupConfig): string {
+  const { raw, publicKey } = new X509Certificate(certificate);
+  const [trusted, bytes] =
+    name === "service-account"
+      ? [config.APIServerConfig?.ServiceAccountPublicKeys, publicKey.export({ type: "spki", format: "der" })]
+      : [config.CAs[name], raw];
+  if (!trusted || trusted.replace(/\s/g, "").includes(bytes.toString("base64"))) return certificate;
+  throw unusableObject(`the keyset ${name}`, `the config does not trust its keypair ${config.KeypairIDs[name]}`);
 }
 
 function missingObject(url: string): DaemonError {
