@@ -23,7 +23,7 @@ const importsOnlyDownward = LAYERS.map((folder, depth) => {
 });
 
 export default defineConfig(
-  { ignores: ["dist", "lib", ".tap", ".cache"] },
+  { ignores: ["dist", "lib", "release", ".tap", ".cache"] },
   js.configs.recommended,
   ts.configs.recommended,
   {

@@ -10,10 +10,13 @@ locals {
     "al2023"       = merge(local.amazon, { name = "al2023-ami-2023.*-kernel-6.12-${var.arch == "amd64" ? "x86_64" : "arm64"}" })
   }[var.distribution]
 
-  dist = coalesce(var.dist, "${path.root}/../dist")
-  name = "nodeboot-${var.role}-${var.distribution}-${var.arch}-${formatdate("YYYYMMDD-hhmmss", timestamp())}"
-  # Not /tmp, which hardened images mount noexec and Debian 13 keeps in memory.
+  dist  = coalesce(var.dist, "${path.root}/../dist")
+  build = try(jsondecode(file(abspath("${local.dist}/build.json"))), { version = "unknown", commit = "unknown" })
+  name  = "nodeboot-${var.role}-${var.distribution}-${var.arch}-${formatdate("YYYYMMDD-hhmmss", timestamp())}"
+  # Not /tmp, which Debian 13 keeps in memory.
   staging = "/var/tmp/nodeboot"
+  # Hardened images mount /tmp and /var/tmp noexec, so nothing there is run directly.
+  by_shell = "sh -e '{{ .Path }}'"
   uploads = {
     for name, source in {
       "provision.sh"      = "${path.root}/provision.sh"
@@ -27,12 +30,18 @@ locals {
 
 source "amazon-ebs" "nodeboot" {
   ami_name      = local.name
-  tags          = { Name = local.name, "nodeboot/role" = var.role }
   region        = var.region
   subnet_id     = var.subnet_id
   instance_type = var.arch == "amd64" ? "t3.medium" : "t4g.medium"
 
   iam_instance_profile = var.instance_profile
+
+  tags = {
+    Name               = local.name
+    "nodeboot/role"    = var.role
+    "nodeboot/version" = local.build.version
+    "nodeboot/commit"  = local.build.commit
+  }
 
   source_ami = var.source_ami
   dynamic "source_ami_filter" {
@@ -51,9 +60,9 @@ source "amazon-ebs" "nodeboot" {
   }
 
   launch_block_device_mappings {
-    device_name           = local.base.root
+    device_name           = coalesce(var.root_device_name, local.base.root)
     volume_type           = "gp3"
-    volume_size           = 8
+    volume_size           = var.volume_size
     encrypted             = true
     kms_key_id            = var.kms_key_id
     delete_on_termination = true
@@ -78,7 +87,8 @@ build {
   sources = ["source.amazon-ebs.nodeboot"]
 
   provisioner "shell" {
-    inline = ["mkdir -m 700 ${local.staging}"]
+    execute_command = local.by_shell
+    inline          = ["mkdir -m 700 ${local.staging}"]
   }
 
   provisioner "file" {
@@ -96,6 +106,7 @@ build {
   }
 
   provisioner "shell" {
-    inline = ["sudo bash ${local.staging}/provision.sh ${var.role}", "rm -r ${local.staging}"]
+    execute_command = local.by_shell
+    inline          = ["sudo bash ${local.staging}/provision.sh ${var.role}", "rm -r ${local.staging}"]
   }
 }

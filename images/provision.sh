@@ -10,8 +10,29 @@ fail() {
   exit 2
 }
 
+# The embedded Node needs the C++ runtime, and from Node 25 libatomic, which a minimal image lacks.
+install_libraries() {
+  local library debs=() rpms=()
+  for library in $(ldd "$1" 2>/dev/null | sed -n 's/^\s*\(\S*\) => not found/\1/p'); do
+    case $library in
+      libatomic.so.1) debs+=(libatomic1) rpms+=(libatomic) ;;
+      libstdc++.so.6) debs+=(libstdc++6) rpms+=(libstdc++) ;;
+      libgcc_s.so.1) debs+=(libgcc-s1) rpms+=(libgcc) ;;
+      *) fail "$1 needs $library; build it with an official Node binary" ;;
+    esac
+  done
+  ((${#debs[@]} > 0)) || return 0
+  if command -v apt-get >/dev/null; then
+    apt-get update || true
+    DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends -o DPkg::Lock::Timeout=300 "${debs[@]}"
+  else
+    dnf install -y "${rpms[@]}"
+  fi
+}
+
 install_program() {
   install -D -m 755 "$1" "/usr/local/bin/$1"
+  install_libraries "/usr/local/bin/$1"
   "/usr/local/bin/$1" --version || fail "$1 does not run on $(uname -m); build it with a self-contained Node for this architecture"
 }
 

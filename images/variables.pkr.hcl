@@ -55,6 +55,18 @@ variable "source_ami" {
   description = "Default: the publisher's latest image of the distribution."
 }
 
+variable "volume_size" {
+  type        = number
+  default     = null
+  description = "Of the root volume, in GiB. Default: that of the source image."
+}
+
+variable "root_device_name" {
+  type        = string
+  default     = null
+  description = "Of a source_ami whose root device is not named as the distribution's is."
+}
+
 variable "instance_profile" {
   description = "For the build instance, to bake assets that have s3:// URLs."
   type        = string

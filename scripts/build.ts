@@ -1,11 +1,10 @@
 import { rm } from "node:fs/promises";
 import { parseArgs } from "node:util";
-import { bundleProgram } from "./build/bundle.ts";
+import { bundleProgram, PROGRAMS } from "./build/bundle.ts";
+import { currentCommit } from "./build/commit.ts";
 import { chooseEmbedding } from "./build/embedding.ts";
 import { writeExecutable } from "./build/executable.ts";
-import { writeChecksum, writeCompressed, writeLauncher, writeLibrary } from "./build/files.ts";
-
-const PROGRAMS = ["nodeup", "protokube", "preflight"];
+import { writeBuildInfo, writeChecksum, writeCompressed, writeLauncher, writeLibrary } from "./build/files.ts";
 
 const USAGE = `Usage: npm run build -- [flags] [${PROGRAMS.join("] [")}]
 
@@ -32,9 +31,12 @@ async function main(): Promise<void> {
   if (unknown !== undefined) throw new Error(`there is no program "${unknown}"\n\n${USAGE}`);
   const embedding = values["lib-only"] ? undefined : await chooseEmbedding(values.node, values["host-node"]);
 
+  const commit = await currentCommit();
+  if (embedding)
+    await writeBuildInfo(values.out, commit, "node" in embedding ? embedding.node.version : process.version);
   await Promise.all(
     [...new Set(positionals.length > 0 ? positionals : PROGRAMS)].map(async (program) => {
-      const bundle = await bundleProgram(program);
+      const bundle = await bundleProgram(program, commit);
       const entry = await writeLibrary(bundle);
       if (!embedding) return;
       const output = `${values.out}/${program}`;

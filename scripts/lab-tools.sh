@@ -6,6 +6,7 @@
 #   $LAB_DIR/unpacked  Debian 13's containerd, runc, CNI plugins and etcd, which the root does not have
 #   $LAB_DIR/forky     Debian 14's containerd 2, and a registry
 #   $LAB_DIR/debs      an apt repository of what nodes also install up to kOps 1.34
+#   $LAB_DIR/prometheus  promtool and node_exporter
 set -euo pipefail
 lab=${LAB_DIR:-/var/cache/nodeboot-lab}
 
@@ -56,8 +57,14 @@ build_forky() {
   rm "$lab"/forky/*.deb
 }
 
+build_prometheus() {
+  download_debs trixie "$lab/prometheus" promtool prometheus-node-exporter
+  for deb in "$lab"/prometheus/*.deb; do dpkg-deb --extract "$deb" "$lab/prometheus"; done
+  rm "$lab"/prometheus/*.deb
+}
+
 build_debs() {
-  download_debs trixie "$lab/debs" bridge-utils conntrack libltdl7 pigz
+  download_debs trixie "$lab/debs" bridge-utils conntrack libatomic1 libltdl7 pigz
   (cd "$lab/debs" && apt-ftparchive packages . >Packages)
 }
 
@@ -97,4 +104,5 @@ build env &
 build root
 build forky
 build debs
+build prometheus
 wait $!

@@ -1,6 +1,8 @@
 import { basename, resolve } from "node:path";
 import { build, type BuildOptions, type Plugin } from "esbuild";
 
+export const PROGRAMS = ["nodeup", "protokube", "preflight"];
+
 export interface Bundle {
   readonly program: string;
   readonly code: string;
@@ -61,19 +63,20 @@ const undiciCore: Plugin = {
     plugin.onResolve({ filter: /^undici$/ }, () => ({ path: resolve("scripts/build/undici-core.cjs") })),
 };
 
-async function compile(entry: string, sources: Bundle["sources"], plugins: Plugin[]): Promise<string> {
-  const { outputFiles, metafile } = await build({ ...OPTIONS, entryPoints: [entry], plugins });
+async function compile(entry: string, sources: Bundle["sources"], plugins: Plugin[], commit: string): Promise<string> {
+  const define = { NODEBOOT_COMMIT: JSON.stringify(commit) };
+  const { outputFiles, metafile } = await build({ ...OPTIONS, entryPoints: [entry], plugins, define });
   for (const { inputs } of Object.values(metafile.outputs))
     for (const [source, { bytesInOutput }] of Object.entries(inputs)) if (bytesInOutput > 0) sources.add(source);
   return outputFiles.map((file) => file.text).join("");
 }
 
-export async function bundleProgram(program: string): Promise<Bundle> {
+export async function bundleProgram(program: string, commit: string): Promise<Bundle> {
   const [chunks, sources] = [new Map<string, string>(), new Set<string>()];
   const entries = new Map<string, string>();
-  const code = await compile(`packages/${program}/src/main.ts`, sources, [sdkChunks(entries), undiciCore]);
+  const code = await compile(`packages/${program}/src/main.ts`, sources, [sdkChunks(entries), undiciCore], commit);
   // esbuild loads every chunk that a file names, but keeps the loaders of only those that the program reaches.
   for (const [name, entry] of [...entries].sort())
-    if (sources.has(`chunk:${name}`)) chunks.set(name, await compile(entry, sources, []));
+    if (sources.has(`chunk:${name}`)) chunks.set(name, await compile(entry, sources, [], commit));
   return { program, code, chunks, sources };
 }

@@ -14,7 +14,7 @@ const POSTJECT = createRequire(import.meta.url).resolve("postject/dist/cli.js");
 /** Writes Node with the bundle inside. Returns false when it was already up to date. */
 export async function writeExecutable(output: string, bundle: Bundle, { node, host }: Embedding): Promise<boolean> {
   const { program, code, chunks } = bundle;
-  const stampFile = join(".cache", `${encodeURIComponent(output)}.stamp`);
+  const stampFile = join(".cache", `${createHash("sha256").update(output).digest("hex").slice(0, 16)}.stamp`);
   const inputs = createHash("sha256")
     .update(JSON.stringify([node.sha256, code, [...chunks].sort()]))
     .digest("hex");
@@ -31,7 +31,8 @@ export async function writeExecutable(output: string, bundle: Bundle, { node, ho
     const useCodeCache = host === node.path;
     const config = { main, assets, output: "blob", useCodeCache, disableExperimentalSEAWarning: true };
     await writeFile(join(cwd, "sea.json"), JSON.stringify(config));
-    await run(host, ["--experimental-sea-config", "sea.json"], { cwd });
+    // V8 seeds its hashes at random, which would make each code cache differ.
+    await run(host, ["--random-seed=1", "--experimental-sea-config", "sea.json"], { cwd });
     await copyFile(node.path, join(cwd, program));
     await chmod(join(cwd, program), 0o755);
     await run(process.execPath, [POSTJECT, program, "NODE_SEA_BLOB", "blob", "--sentinel-fuse", FUSE], { cwd });

@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { mkdir, readFile, rename, writeFile } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { promisify } from "node:util";
+import manifest from "../../package.json" with { type: "json" };
 import type { Bundle } from "./bundle.ts";
 import { collectLicences } from "./licences.ts";
 
@@ -38,8 +39,17 @@ export async function writeCompressed(file: string): Promise<string> {
   return `${file}.xz`;
 }
 
+/** What the executables in a folder were built from. Packer takes the image's tags from it. */
+export async function writeBuildInfo(folder: string, commit: string, node: string): Promise<void> {
+  await write(join(folder, "build.json"), `${JSON.stringify({ version: manifest.version, commit, node })}\n`);
+}
+
 /** In the form of sha256sum. kOps reads the first field. */
-export async function writeChecksum(file: string): Promise<void> {
+export async function checksumLine(file: string): Promise<string> {
   const hash = createHash("sha256").update(await readFile(file));
-  await write(`${file}.sha256`, `${hash.digest("hex")}  ${basename(file)}\n`);
+  return `${hash.digest("hex")}  ${basename(file)}\n`;
+}
+
+export async function writeChecksum(file: string): Promise<void> {
+  await write(`${file}.sha256`, await checksumLine(file));
 }

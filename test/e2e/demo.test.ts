@@ -1,6 +1,9 @@
-import { execFile } from "node:child_process";
-import { existsSync } from "node:fs";
+import { exec, execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, rmSync } from "node:fs";
+import { dirname } from "node:path";
 import { promisify } from "node:util";
+import { until } from "@nodeboot/sandbox";
 import t from "tap";
 
 t.test("the demonstration sets a control plane up, replays the incident and leaves the files to look at", async (t) => {
@@ -15,4 +18,25 @@ t.test("the demonstration sets a control plane up, replays the incident and leav
   t.match(stdout, /protokube \|.*route53:ListHostedZones[^]*nodeup +\|.*no such host[^]*is configured/);
   const root = /Look at them under (.*)/.exec(stdout)?.[1];
   t.ok(existsSync(`${root}/var/lib/kubelet/kubeconfig`));
+});
+
+t.test("with --keep, the commands that it prints work", async (t) => {
+  const demo = spawn(process.execPath, ["--import=tsx", "packages/sandbox/src/demo/main.ts", "--keep"]);
+  t.teardown(() => demo.kill());
+  let printed = "";
+  demo.stdout.on("data", (text) => (printed += text));
+  const [, script] = await until(() => /^(\S+) runc off/m.exec(printed), 120_000);
+  t.teardown(() => rmSync(dirname(script), { recursive: true, force: true }));
+  const paste = (words) => promisify(exec)(`${script} ${words}`).catch((error) => error);
+  t.match(await paste("doctor"), { stdout: "No broken link" });
+  await paste("runc on");
+  t.match(await paste("status"), { code: 1, stdout: "runc is missing" });
+  await paste("runc off");
+  await paste("controller on");
+  await paste("worker");
+  await until(async () => (await paste("status 2")).stdout.includes("CONNECT_REFUSED"), 60_000);
+  await paste("controller off");
+  await until(async () => !(await paste("status 2")).code, 60_000);
+  demo.kill("SIGINT");
+  t.same(await once(demo, "exit"), [0, null]);
 });

@@ -14,7 +14,8 @@ t.test("before a join it is healthy, and has nothing issued", async (t) => {
   t.equal(status, 0);
   t.equal(
     checks.map(({ link, result }) => (result === "ok" ? link : `${link} ${result}`)).join(", "),
-    "config, IMDS, credentials, clock, DNS, port, TLS, authentication, hash, assets, kubelet skipped, API server skipped",
+    "last run skipped, config, IMDS, credentials, clock, DNS, port, TLS, authentication, hash, assets, " +
+      "mounts skipped, files skipped, certificates skipped, containerd skipped, hooks skipped, kubelet skipped, API server skipped",
   );
   const asked = master.controller.calls.filter(({ kind }) => kind === "certificates");
   t.same([...new Set(asked.map(({ status }) => status))], [400]);
@@ -63,10 +64,10 @@ t.test("after a join", async (t) => {
   t.same((await doctor(copy)).trouble, ["failed kubelet FOREIGN_IDENTITY"]);
   worker.setReady(false);
   rmSync(worker.path("/var/lib/kubelet/kubeconfig"));
-  await expect(["failed kubelet KUBELET_CREDENTIALS_INVALID"], /is missing/);
+  await expect(["failed files FILES_DRIFTED", "failed kubelet KUBELET_CREDENTIALS_INVALID"], /is missing/);
 });
 
-t.test("a binary that differs from its receipt fails the assets link", async (t) => {
+t.test("a binary that differs from its receipt fails the files link", async (t) => {
   const { worker } = await startCluster(t);
   await worker.nodeup().exited;
   const kubelet = worker.path("/usr/local/bin/kubelet");
@@ -75,7 +76,7 @@ t.test("a binary that differs from its receipt fails the assets link", async (t)
   utimesSync(kubelet, atimeMs / 1000, mtimeMs / 1000);
   rmSync(worker.path("/usr/bin/ctr"));
   const { trouble, text } = await doctor(worker);
-  t.equal(trouble[0], "failed assets FILES_DRIFTED");
+  t.equal(trouble[0], "failed files FILES_DRIFTED");
   t.match(text, "/usr/local/bin/kubelet");
   t.match(text, "/usr/bin/ctr");
 });
@@ -85,7 +86,7 @@ t.test("certificates near their end are a warning", async (t) => {
   master.controller.certificateLifetimeMs = 10.5 * DAY;
   await worker.nodeup().exited;
   const { trouble, text } = await doctor(worker);
-  t.equal(trouble[0], "warning kubelet CERTIFICATES_EXPIRING");
+  t.equal(trouble[0], "warning certificates CERTIFICATES_EXPIRING");
   t.match(text, "valid for 10 days");
 });
 

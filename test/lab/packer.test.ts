@@ -63,6 +63,9 @@ async function build(t, lab, variables) {
   const root = await GuestRoot.create(lab, builder, { userData: cloudConfig });
   const guest = await Container.boot(lab, root);
   const machineId = await guest.sh("cat /etc/machine-id");
+  await guest.sh(
+    "for folder in /tmp /var/tmp; do mount --bind $folder $folder; mount -o remount,bind,noexec $folder; done",
+  );
   const output = await packer("build", {
     source_ami: "ami-12c6146b",
     distribution: "debian-13",
@@ -75,6 +78,14 @@ async function build(t, lab, variables) {
 
   const { Images } = await ec2.send(new DescribeImagesCommand({ ImageIds: [output.match(/ami-\w+/g).at(-1)] }));
   t.match(Images, [{ Name: new RegExp(`^nodeboot-${variables.role ?? "any"}-debian-13-amd64-`) }]);
+  const { version, commit } = JSON.parse(readFileSync(`${PROJECT}/dist/build.json`, "utf8"));
+  const tags = Object.fromEntries(Images[0].Tags.map(({ Key, Value }) => [Key, Value]));
+  t.has(tags, { "nodeboot/version": version, "nodeboot/commit": commit });
+  t.notMatch(
+    Object.keys(requests.findLast(({ Action }) => Action === "RunInstances")).join(),
+    "VolumeSize",
+    "the source image's size is kept",
+  );
   const InstanceIds = [/Instance ID: (i-\w+)/.exec(output)[1]];
   const { Reservations } = await ec2.send(new DescribeInstancesCommand({ InstanceIds }));
   t.match(Reservations[0].Instances, [{ State: { Name: "terminated" } }]);

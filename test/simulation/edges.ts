@@ -70,6 +70,22 @@ const generateKeyPair = Object.assign(() => {}, {
   [util.promisify.custom]: () => caller().call(undefined, () => caller().machine.cloud.nextKey(), 30),
 });
 
+/** The API server, at which a node is always Ready. */
+function get() {
+  const request = new EventEmitter();
+  const node = { status: { conditions: [{ type: "Ready", status: "True" }] } };
+  const response = Object.assign(Readable.from([Buffer.from(JSON.stringify(node))]), { statusCode: 200 });
+  caller().after(0, () => request.emit("response", response));
+  return request;
+}
+
+/** kubelet's health port and containerd's socket, on which nothing listens. */
+function refuse() {
+  const socket = Object.assign(new EventEmitter(), { destroy() {} });
+  caller().after(0, () => socket.emit("error", new Error("refused")));
+  return socket;
+}
+
 const MODULES = {
   ...fileModules(caller),
   "node:child_process": { spawn },
@@ -81,7 +97,9 @@ const MODULES = {
   },
   "node:tls": { connect, createSecureContext: () => ({}), rootCertificates: [] },
   "node:zlib": { ...zlib, createGunzip },
-  "node:net": { isIP, isIPv4, isIPv6 },
+  "node:net": { isIP, isIPv4, isIPv6, connect: refuse },
+  "node:http": { get: refuse },
+  "node:https": { get },
   "node:os": { availableParallelism: () => 2, release: () => "6.12.0" },
   "node:sea": { isSea: () => false },
   "node:v8": { setFlagsFromString() {} },
@@ -111,6 +129,7 @@ const SHARED = {
   execPath: "node",
   env: {},
   arch: "x64",
+  version: "v20.20.0",
   platform: "linux",
   umask() {},
   geteuid: () => 0,

@@ -57,6 +57,7 @@ export function fileModules(caller) {
     readFileSync: (path, options) => decoded(disk().entry(path), options),
     lstatSync: (path, options) => (options?.throwIfNoEntry === false ? disk().entries.get(path) : disk().entry(path)),
     statSync: (path, options) => plain.lstatSync(path, options),
+    readlinkSync: (path) => disk().readlink(path),
     createReadStream: (path) =>
       Readable.from(
         (async function* () {

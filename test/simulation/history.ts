@@ -82,8 +82,10 @@ async function handOver(machine) {
   await machine.wait(pick(machine, PAUSES_MS));
   machine.note(`step: ${interrupt(machine)}`);
   await machine.wait(260_000);
-  const { exit, phase } = await machine.status();
-  if (!machine.isReady || exit !== 0 || phase !== "handed-over") machine.violate("hand-over", `ends as ${phase}`);
+  // The stand-in for kOps's nodeup starts nothing, so only the run is judged.
+  const { checks, phase } = await machine.status();
+  if (!machine.isReady || checks[0].result !== "ok" || phase !== "handed-over")
+    machine.violate("hand-over", `ends as ${phase}`);
 }
 
 async function finish(machine, references) {

@@ -88,7 +88,7 @@ export class Host {
   }
 
   onlyAsks(line) {
-    return /^(systemctl (show|list-units)|dpkg-query|modprobe)|containers list/.test(line);
+    return /^(systemctl (show|list-units)|dpkg-query|modprobe|journalctl)|containers list/.test(line);
   }
 
   durationOf(line) {
@@ -110,6 +110,11 @@ export class Host {
     if (program === "dpkg-query") return { stdout: [...this.packages].map((name) => `ii \t${name}\n`).join("") };
     if (program === "apt-get" && verb === "install") for (const name of operands) this.packages.add(name);
     return {};
+  }
+
+  /** For `status`, whose questions never fail. */
+  show([program, verb, ...words]) {
+    return program === "systemctl" ? this.#systemctl(verb, undefined, words) : {};
   }
 
   #unitFile(name) {
@@ -150,8 +155,14 @@ export class Host {
   #systemctl(verb, name, words) {
     if (verb === "daemon-reload") return void this.#loaded.clear();
     if (verb === "list-units") return {};
+    if (verb === "show")
+      return {
+        stdout: words
+          .slice(words.indexOf("--") + 1)
+          .map((unit) => this.#show(unit))
+          .join("\n\n"),
+      };
     const isKnown = this.#definition(name) !== undefined;
-    if (verb === "show") return { stdout: this.#show(name, isKnown) };
     if (!isKnown && !(verb === "stop" && this.running.has(name))) return { status: 5, stderr: `${name} not found` };
     if (verb === "enable") this.enabled.add(name);
     if (verb === "disable") this.enabled.delete(name);
@@ -161,7 +172,8 @@ export class Host {
     return {};
   }
 
-  #show(name, isKnown) {
+  #show(name) {
+    const isKnown = this.#definition(name) !== undefined;
     const isActive = this.running.has(name);
     const isStale = this.#definition(name) !== this.#unitFile(name);
     return [

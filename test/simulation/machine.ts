@@ -135,10 +135,16 @@ export class Machine {
     const still = new Machine(this, 0);
     [still.disk, still.nextPid, still.random] = [this.disk, 1, () => 1];
     still.clock.jump(this.clock.now() - EPOCH);
+    still.skippedMs = this.clock.monotonic() + this.skippedMs;
+    still.host = Object.assign(Object.create(null), {
+      onlyAsks: () => true,
+      durationOf: () => 0,
+      run: (argv) => this.host.show(argv),
+    });
     const process = new Process(still, ["status", "--output=json"]);
     let exit;
     process.onEnd = (status) => (exit = status);
-    await still.clock.advance(0);
+    await still.clock.advance(10);
     return { exit, ...JSON.parse(process.printed.join("")) };
   }
 }

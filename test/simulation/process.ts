@@ -36,6 +36,7 @@ export class Process extends EventEmitter {
       clock: {
         now: () => clock.now(),
         monotonic: () => clock.monotonic() + machine.skippedMs,
+        uptime: () => clock.monotonic() + machine.skippedMs,
         after: (ms, callback) => this.after(ms, callback),
       },
       random,

@@ -1,3 +1,4 @@
+import { BUILD, describeBuild } from "./build.ts";
 import { classify, DaemonError } from "./errors.ts";
 import { redact } from "./redact.ts";
 
@@ -9,6 +10,9 @@ export interface Finding {
   readonly code?: string;
   readonly fix?: string | undefined;
 }
+
+const UNTRIED = "an earlier link keeps it from being tried";
+const SEVERITY = { skipped: 0, ok: 1, warning: 2, failed: 3 };
 
 /** One failure with the words of all, and the code and fix of the first. */
 export function combine(errors: readonly DaemonError[]): DaemonError {
@@ -39,7 +43,7 @@ export class Checkup {
 
   /** Keeps places for links whose evidence arrives out of order. A later finding on one replaces an earlier one. */
   expect(...links: string[]): void {
-    this.skip("an earlier link keeps it from being tried", ...links);
+    this.skip(UNTRIED, ...links);
     this.#expected.push(...links);
   }
 
@@ -82,6 +86,14 @@ export class Checkup {
     else this.fail(link, combine(errors));
   }
 
+  /** Adds what another look has found at an expected link. The worse of the two stands. */
+  merge(found: Finding): void {
+    const own = this.findings.find(({ link }) => link === found.link);
+    if (own?.result === "ok" && found.result === "ok")
+      this.#record({ ...own, evidence: `${own.evidence}; ${found.evidence}` });
+    else if (!own || SEVERITY[found.result] > SEVERITY[own.result] || own.evidence === UNTRIED) this.#record(found);
+  }
+
   /** Turns failures of these expected links into warnings. */
   excuse(links: readonly string[], reason: string): void {
     for (const found of this.findings.filter(({ link, result }) => result === "failed" && links.includes(link)))
@@ -99,16 +111,20 @@ export class Checkup {
     return this.findings.find(({ result }) => result === "failed");
   }
 
-  render(output: "text" | "json"): string {
+  render(program: string, output: "text" | "json"): string {
     const broken = this.firstBroken;
     if (output === "json") {
-      return JSON.stringify({ healthy: !broken, firstBroken: broken?.link ?? null, checks: this.findings }, null, 2);
+      return JSON.stringify(
+        { healthy: !broken, firstBroken: broken?.link ?? null, checks: this.findings, build: BUILD },
+        null,
+        2,
+      );
     }
     const width = Math.max(...this.findings.map(({ link }) => link.length));
     const rows = this.findings.map(({ link, result, evidence, code, fix }) => {
       const row = `${(result === "failed" ? "FAILED" : result).padEnd(8)}${link.padEnd(width)}  ${evidence}`;
       return code ? `${row} [${code}]${fix ? `\n${" ".repeat(width + 10)}fix: ${fix}` : ""}` : row;
     });
-    return `${rows.join("\n")}\n\n${broken ? `The first broken link is: ${broken.link}` : "No broken link was found."}`;
+    return `${describeBuild(program)}\n\n${rows.join("\n")}\n\n${broken ? `The first broken link is: ${broken.link}` : "No broken link was found."}`;
   }
 }

@@ -6,6 +6,8 @@ export interface Clock {
   now(): number;
   /** Ms that only move forward, for deadlines and intervals. */
   monotonic(): number;
+  /** As `monotonic`, but from the boot, so that processes agree on it with each other and with systemd. */
+  uptime(): number;
   /** Calls back once after `ms`, unless the returned function is called first. */
   after(ms: number, callback: () => void): () => void;
 }
@@ -15,6 +17,7 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 export const systemClock: Clock = {
   now: () => Date.now(),
   monotonic: () => performance.now(),
+  uptime: () => Number(process.hrtime.bigint() / 1_000_000n),
   after(ms, callback) {
     const timer = setTimeout(callback, Math.min(ms, LONGEST_TIMER_MS));
     return () => clearTimeout(timer);

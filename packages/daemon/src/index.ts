@@ -1,5 +1,6 @@
 export * from "./atomic-file.ts";
 export * from "./backoff.ts";
+export * from "./build.ts";
 export * from "./checkup.ts";
 export * from "./clock.ts";
 export * from "./dns.ts";
@@ -11,6 +12,7 @@ export * from "./flags.ts";
 export * from "./hosts-file.ts";
 export * from "./json.ts";
 export * from "./log.ts";
+export * from "./metrics.ts";
 export * from "./network-settings.ts";
 export * from "./notify.ts";
 export * from "./program.ts";

@@ -104,4 +104,14 @@ export function createLog({ stream, clock, verbosity, journal }: LogOptions): Lo
   return log;
 }
 
+/** Tells `count` the code of every warning and error, repeats included. */
+export function countingLog(log: Log, count: (code: string) => void): Log {
+  return {
+    debug: (message) => log.debug(message),
+    info: (message) => log.info(message),
+    warn: (problem, sameAs) => (count(problem.code), log.warn(problem, sameAs)),
+    error: (problem, sameAs) => (count(problem.code), log.error(problem, sameAs)),
+  };
+}
+
 export const SILENT_LOG: Log = { debug() {}, info() {}, warn() {}, error() {} };

@@ -16,7 +16,7 @@ export interface Notifier {
   flushed(): Promise<void>;
 }
 
-const STATUS_LIMIT = 400;
+const STATUS_LIMIT = 800;
 
 export function createNotifier(env: NodeJS.ProcessEnv, log: Log, monotonic: () => number): Notifier {
   const feedEveryMs = Number(env.WATCHDOG_USEC ?? Infinity) / 1000 / 4;

@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import manifest from "../../../package.json" with { type: "json" };
+import { describeBuild } from "./build.ts";
 import { type Clock, systemClock } from "./clock.ts";
 import { shutOutDebugger } from "./engine.ts";
 import { classify } from "./errors.ts";
@@ -7,8 +7,6 @@ import { describeFlags, flag, type Flags, type FlagValues, parseFlags } from "./
 import { createLog, type Log, stderrIsJournal } from "./log.ts";
 import { createNotifier, type Notifier } from "./notify.ts";
 import { Terminal } from "./terminal.ts";
-
-export const VERSION: string = manifest.version;
 
 /** The real world, as `main` hands it to the rest of a program. */
 export interface Runtime {
@@ -61,7 +59,7 @@ export async function runProgram<F extends Flags>(program: Program<F>): Promise<
     const { values, operands } = parseFlags(flags, process.argv.slice(2));
     const common = values as FlagValues<typeof COMMON_FLAGS>;
     if (common.help || common.h) print(`${program.usage}\n\nFlags:\n${describeFlags(flags)}`);
-    else if (common.version) print(`${program.name} ${VERSION} (nodeboot, Node ${process.version})`);
+    else if (common.version) print(describeBuild(program.name));
     else {
       log = logAt(common.v);
       notifier = createNotifier(env, log, () => clock.monotonic());

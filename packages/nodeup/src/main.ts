@@ -1,7 +1,8 @@
 import { stat } from "node:fs/promises";
 import { isSea } from "node:sea";
-import { runProgram, SILENT_LOG, unlessMissing, usageError } from "@nodeboot/daemon";
+import { describeBuild, type Log, runProgram, SILENT_LOG, unlessMissing, usageError } from "@nodeboot/daemon";
 import { FLAGS, flagsForUnit, settingsFrom } from "./options.ts";
+import type { Host } from "./status/health/index.ts";
 import { createExec } from "./system/exec.ts";
 import { Root } from "./system/root.ts";
 import type { Services } from "./system/services.ts";
@@ -12,8 +13,9 @@ const USAGE = `nodeup sets up a kOps instance on EC2 and joins it to its cluster
 
 Usage:
   nodeup [flags]     join, and with --daemon stay on as an agent
-  nodeup status      the phase, each task's time and last error, and the certificates' days left
+  nodeup status      whether the node is sound now, and how this boot's join went
   nodeup doctor      find the first broken link between this machine and the cluster, changing nothing
+  nodeup bundle FILE write what a ticket needs to FILE.tar.gz, with secrets left out
   nodeup bake FILE   install the assets and packages of a nodeupconfig.yaml, for an image
   nodeup launch      start the join ahead of user data, on a baked image`;
 
@@ -34,21 +36,35 @@ void runProgram({
     if (!(await unlessMissing(stat(root.directory)))?.isDirectory())
       throw usageError(`--root: ${root.directory} is not a directory`);
     const settings = await settingsFrom(options, root);
-    const services = async (log = runtime.log): Promise<Services> => {
-      const { createServices } = await import("./system/services.ts");
-      const exec = options.root === undefined ? createExec(runtime.env, runtime.clock, log) : undefined;
-      return createServices(
-        { root, exec, cache: settings.cache, dnsServer: options["dns-server"] },
+    const hostFor = (log: Log): Host => ({
+      root,
+      exec: options.root === undefined ? createExec(runtime.env, runtime.clock, log) : undefined,
+      clock: runtime.clock,
+      dnsServer: options["dns-server"],
+    });
+    const services = async (log = runtime.log): Promise<Services> =>
+      (await import("./system/services.ts")).createServices(
+        { ...hostFor(log), cache: settings.cache },
         { ...runtime, log },
       );
-    };
 
     const command = operands.join(" ");
     if (options.timeline && command !== "status") throw usageError("--timeline belongs to `nodeup status`");
-    if (command === "status") return (await import("./commands/status.ts")).showStatus(options, root, runtime);
+    if (command === "status")
+      return (await import("./commands/status.ts")).showStatus(options, hostFor(SILENT_LOG), runtime);
     if (command === "doctor")
       return (await import("./commands/doctor/index.ts")).runDoctor(settings, await services(SILENT_LOG), runtime);
     const dryrun = options.dryrun || options.target === "dryrun";
+    if (operands[0] === "bundle") {
+      const [, path = "", ...extra] = operands;
+      if (!/\.(tar\.gz|tgz)$/i.test(path) || extra.length > 0 || dryrun)
+        throw usageError("bundle takes one FILE.tar.gz, and has no dry run");
+      await (
+        await import("./commands/bundle/index.ts")
+      ).writeBundle(path, settings, await services(SILENT_LOG), runtime);
+      return 0;
+    }
+    if (!options["agent-order"]) runtime.log.info(describeBuild("nodeup"));
     if (operands[0] === "bake") {
       const [, configPath, ...extra] = operands;
       if (!configPath || extra.length > 0) throw usageError("bake takes one nodeupconfig.yaml");
@@ -63,13 +79,17 @@ void runProgram({
     if (command) throw usageError(`unknown command "${command}"`);
 
     if (options["hand-over"] && !options.daemon) throw usageError("--hand-over needs --daemon");
+    if ((options["metrics-file"] ?? options["metrics-address"]) && !options.daemon && !options["install-systemd-unit"])
+      throw usageError("--metrics-file and --metrics-address need --daemon");
     if (options["install-systemd-unit"]) {
       const command = [...SELF, ...flagsForUnit(options), "--daemon"];
       await (await import("./commands/install.ts")).installUnit(command, dryrun, await services(), runtime);
     } else if (dryrun) {
       await (await import("./commands/dryrun.ts")).dryRun(settings, await services(), runtime);
     } else {
-      await (await import("./commands/join.ts")).join(settings, { root, services, self: SELF }, runtime);
+      await (
+        await import("./commands/join.ts")
+      ).join(settings, { host: hostFor(SILENT_LOG), services, self: SELF }, runtime);
     }
     return 0;
   },

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
-import { dnsServerFlag, type Flag, flag, type FlagValues } from "@nodeboot/daemon";
+import { dnsServerFlag, type Flag, flag, type FlagValues, METRICS_FLAGS } from "@nodeboot/daemon";
 import { type Release, RELEASES } from "@nodeboot/kops";
-import { CACHE_DIRECTORY } from "./system/paths.ts";
+import { CACHE_DIRECTORY, METRICS_FILE } from "./system/paths.ts";
 import type { Root } from "./system/root.ts";
 
 const releaseFlag: Flag<Release | undefined> = {
@@ -41,6 +41,7 @@ export const FLAGS = {
   "certificate-lifetime": lifetimeFlag,
   "dns-server": dnsServerFlag,
   daemon: flag.switch("stay after the join, as an agent"),
+  ...METRICS_FLAGS,
   "hand-over": flag.switch("with --daemon: let kOps's own nodeup set up a node that this one will not"),
   "install-systemd-unit": flag.switch("install and start a unit that runs this command with --daemon"),
   "user-data": flag.text("FILE", "for bake: also place the kOps nodeup that this user data names"),
@@ -61,6 +62,7 @@ export function flagsForUnit(options: Options): string[] {
     "task-timeout": timeoutMs,
     "certificate-lifetime": lifetimeMs,
     "dns-server": dnsServer,
+    "metrics-address": address,
   } = options as Options & { v: number };
   const values = {
     conf: conf && resolve(conf),
@@ -71,6 +73,9 @@ export function flagsForUnit(options: Options): string[] {
     "kops-release": options["kops-release"],
     "certificate-lifetime": lifetimeMs && `${lifetimeMs / 1000}s`,
     "dns-server": dnsServer,
+    "metrics-file": resolve(options["metrics-file"] ?? METRICS_FILE),
+    "metrics-address":
+      address && `${address.host?.includes(":") ? `[${address.host}]` : (address.host ?? "")}:${address.port}`,
     v,
   };
   return Object.entries(values).flatMap(([name, value]) => (value ? `--${name}=${value}` : []));

@@ -9,12 +9,11 @@ const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
 /** The agent on a fake clock, with scripted passes. */
 function start(t, nodeOf = () => ({})) {
   const [clock, log, stop] = [new FakeClock(), new RecordingLog(), new AbortController()];
-  const calls = { converge: [], completeHook: [], findDrift: [], renew: [], alive: [], ready: [], status: [] };
+  const calls = { converge: [], completeHook: [], renew: [], alive: [], ready: [], status: [] };
   const node = (more?) => ({
     phase: "configured",
     summary: "fine",
     expiresAt: clock.now() + 455 * DAY,
-    managedPaths: [],
     ...more,
   });
   const world = {
@@ -25,11 +24,9 @@ function start(t, nodeOf = () => ({})) {
     does: {
       converge: async () => node(nodeOf(clock)),
       completeHook: async () => true,
-      findDrift: async () => [],
       renew: async () => "refused",
     },
     state: "InService",
-    fingerprint: "a",
     cloudInit: false,
     reload: () => {},
     handOver: undefined,
@@ -42,7 +39,6 @@ function start(t, nodeOf = () => ({})) {
   );
   const probes = {
     lifecycleState: async () => world.state,
-    fingerprint: async () => world.fingerprint,
     cloudInitAgeMs: async () => (world.cloudInit ? 0 : undefined),
   };
   const notifier = {
@@ -95,13 +91,12 @@ t.test("a reload cuts short a join that is waiting", async (t) => {
 });
 
 t.test("a stuck pass starves the watchdog", async (t) => {
-  const agent = start(t, () => ({ managedPaths: ["/a"] }));
+  const agent = start(t, (clock) => ({ expiresAt: clock.now() + DAY }));
   await agent.clock.advance(MINUTE);
   t.ok(agent.calls.alive.length >= 60 && Math.max(...gaps(agent.calls.alive)) <= 1000);
-  agent.does.findDrift = () => new Promise(() => {});
-  agent.fingerprint = "b";
+  agent.does.renew = () => new Promise(() => {});
   await agent.clock.advance(10 * MINUTE);
-  t.ok(agent.calls.alive.at(-1) <= MINUTE + 5000);
+  t.ok(agent.calls.alive.at(-1) <= 3 * MINUTE);
 });
 
 t.test(
@@ -153,7 +148,7 @@ const inPool = (agent) => ({
   phase: agent.state === "InService" ? "configured" : "warming",
   lifecycleState: agent.state,
   transition: { expected: true },
-  managedPaths: ["/a"],
+  isOurs: true,
 });
 
 t.test("the watches go on beside a reload that fails or hangs", async (t) => {
@@ -164,9 +159,6 @@ t.test("the watches go on beside a reload that fails or hangs", async (t) => {
   agent.does.converge = () => Promise.reject(new DaemonError("CONFIG_INVALID", "no", { retryable: false }));
   agent.reload();
   await agent.clock.advance(1000);
-  agent.fingerprint = "b";
-  await agent.clock.advance(6000);
-  t.equal(agent.calls.findDrift.length, 1);
 
   agent.state = "InService";
   await agent.clock.advance(MINUTE);

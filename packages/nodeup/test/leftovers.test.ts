@@ -4,7 +4,7 @@ import t from "tap";
 import { inProcess } from "../../../test/support/in-process.ts";
 import { startCluster } from "../../../test/support/sandbox.ts";
 import { snapshot } from "../../../test/support/snapshot.ts";
-import { findDrift, managedPaths } from "../src/run/drift.ts";
+import { inspectMachine } from "../src/status/health/index.ts";
 import { prepare } from "../src/run/prepare.ts";
 
 const HOOK = "/usr/lib/systemd/system/old.service";
@@ -163,13 +163,10 @@ t.test("receipts without stamps, and copied files, need no download", async (t) 
 
 t.test("the agent watches every member of an archive", async (t) => {
   const { sandbox, worker } = await startCluster(t);
-  const { services, newRun, run } = inProcess(sandbox, worker);
+  const { services, run } = inProcess(sandbox, worker);
   await run();
-  const again = await newRun();
-  const { target } = await prepare(again, false);
-  t.ok((await managedPaths(target.plan.tasks, services.root)).includes("/usr/bin/ctr"));
   worker.write("/usr/bin/ctr", "replaced");
-  t.match(await findDrift(again), [/install \/usr\/bin\/ctr/]);
+  t.same((await inspectMachine(services, {}, new AbortController().signal)).drifted, ["/usr/bin/ctr has been changed"]);
 });
 
 t.test("a dropped hook that systemd will not turn off is reported, and the run carries on", async (t) => {

@@ -16,13 +16,13 @@ t.test("a stuck join tells the console once for each cause, and an overdue task 
   progress.started(job);
   for (let second = 0; second < 120; second++) {
     progress.failed(job, new DaemonError("DNS_NO_RECORD", `no such\nhost ${second}`, { retryable: true }));
-    if (second === 29) t.same(await lines(), []);
+    if (second === 19) t.same(await lines(), []);
     await clock.advance(1000);
   }
   t.equal(fedAt, 89_000);
   await progress.end("configured", "node n is configured");
   t.same(await lines(), [
-    "nodeup: this node has not joined: NodeConfig: no such host 30 code=DNS_NO_RECORD",
+    "nodeup: this node has not joined: NodeConfig: no such host 19 code=DNS_NO_RECORD",
     "nodeup: node n is configured",
   ]);
 });

@@ -95,7 +95,7 @@ t.test("recovery on a node that kOps joined changes its certificates alone, then
   t.not(worker.read("/var/lib/kube-proxy/kubeconfig"), before);
   t.same(restarts(system), ["c0ffee", "kubelet.service"]);
   worker.setReady();
-  t.match(await operations.converge(ONCE, signal), { phase: "adopted", managedPaths: { length: 0 } });
+  t.match(await operations.converge(ONCE, signal), { phase: "adopted", isOurs: false });
   t.same([worker.read("/etc/containerd/config.toml"), system.takeChanges()], ["kOps's", []]);
 });
 

@@ -1,5 +1,4 @@
-import { DaemonError, type Log, type Problem, type Runtime, withScope } from "@nodeboot/daemon";
-import { ServiceStatus } from "./service-status.ts";
+import { countingLog, DaemonError, type Log, Metrics, type Problem, type Runtime, withScope } from "@nodeboot/daemon";
 import { findCluster } from "./cluster.ts";
 import type { Effects } from "./effects.ts";
 import { createKeepers, describeSets } from "./keepers.ts";
@@ -7,6 +6,7 @@ import { persist, repeat, type Schedule } from "./loop.ts";
 import { reasonToIdle } from "./no-zone.ts";
 import { notGranted } from "./not-granted.ts";
 import type { RecordKeeper } from "./record/keeper.ts";
+import { ServiceStatus } from "./service-status.ts";
 import { isWrongSetting, type Settings } from "./settings.ts";
 import { StatusRecorder } from "./status/recorder.ts";
 
@@ -14,11 +14,13 @@ import { StatusRecorder } from "./status/recorder.ts";
 const ROUTINE_FAILURES = ["RECORD_CHANGED", "AWS_THROTTLED", "RECORD_VANISHED"];
 
 /** Keeps every name until the signal aborts. Stopping withdraws nothing: the controller may well still be serving. */
-export async function runDaemon(settings: Settings, effects: Effects, runtime: Runtime): Promise<void> {
+export async function runDaemon(settings: Settings, effects: Effects, given: Runtime): Promise<void> {
+  const metrics = new Metrics("protokube", settings, given);
+  const runtime = { ...given, log: countingLog(given.log, metrics.count) };
   const { notifier, log, signal } = runtime;
   // Ready at once, so that a fault in AWS cannot hold up the boot.
   notifier.ready("finding the cluster");
-  const status = await StatusRecorder.open(effects, settings, runtime);
+  const status = await StatusRecorder.open(effects, settings, runtime, metrics);
   const startup: Schedule = {
     ...runtime,
     beat: () => notifier.alive(),
@@ -32,7 +34,7 @@ export async function runDaemon(settings: Settings, effects: Effects, runtime: R
   try {
     const cloud = await persist(startup, () => effects.connect(signal));
     const cluster = settings["cluster-id"] ?? (await persist(startup, () => findCluster(cloud, signal)));
-    const keepers = await createKeepers(cluster, cloud, settings, effects, runtime, status.syncedNames());
+    const keepers = await createKeepers(cluster, cloud, settings, effects, runtime, status);
     const names = keepers.map(({ target }) => target.name);
     status.started(cluster, names);
     const service = new ServiceStatus(notifier, names);

@@ -6,6 +6,7 @@ import { familiesIn } from "./record/claim.ts";
 import { ChangeFollower } from "./record/follower.ts";
 import { type KeeperContext, type PassResult, RecordKeeper } from "./record/keeper.ts";
 import { type Settings, targetsOf } from "./settings.ts";
+import type { StatusRecorder } from "./status/recorder.ts";
 import { ZoneFinder } from "./zone/finder.ts";
 
 /** One keeper for each name. In a dry run they print their swaps, and the cache is only read. */
@@ -15,7 +16,7 @@ export async function createKeepers(
   settings: Settings,
   { probe, zoneCache }: Effects,
   runtime: Runtime,
-  seenBefore: readonly string[] = [],
+  status?: Pick<StatusRecorder, "syncedNames" | "wrote">,
 ): Promise<RecordKeeper[]> {
   const { clock, random, log, print } = runtime;
   const follower = new ChangeFollower(cloud.records, runtime);
@@ -31,6 +32,7 @@ export async function createKeepers(
       if (settings.dryrun) return print(`would change ${description}`);
       const changeId = await cloud.records.swap(zoneId, swap, signal);
       log.info(`changed ${description}`);
+      status?.wrote(swap.name);
       follower.follow(`${swap.name} ${swap.type}`, changeId);
     },
     runningAddresses: (sought, signal) => runningAddresses(cloud, cluster, sought, signal),
@@ -42,7 +44,7 @@ export async function createKeepers(
       }
       return [];
     },
-    seenBefore,
+    seenBefore: status?.syncedNames() ?? [],
     probe,
     clock,
     random,

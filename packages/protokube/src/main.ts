@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { Imds, imdsEndpoint } from "@nodeboot/aws";
-import { Egress, preferSmallToFast, runProgram, usageError } from "@nodeboot/daemon";
+import { describeBuild, Egress, preferSmallToFast, runProgram, usageError } from "@nodeboot/daemon";
 import { connectCloud } from "./cloud/connect.ts";
 import { httpsProbe } from "./cloud/probe.ts";
 import { runDoctor } from "./commands/doctor.ts";
@@ -34,6 +34,7 @@ void runProgram({
     const { clock, env, log } = runtime;
     const imds = new Imds(imdsEndpoint(env), clock);
     const bootConfig = settings["if-control-plane"];
+    if (!command) log.info(describeBuild("protokube"));
     if (!command && bootConfig && !(await isOnControlPlane(imds, textFile(bootConfig), runtime))) return 0;
     const links = { imds, egress: new Egress(env), clock, env };
     const effects: Effects = {

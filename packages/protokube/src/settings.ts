@@ -1,4 +1,12 @@
-import { type DaemonError, dnsServerFlag, type Flag, flag, type FlagValues, usageError } from "@nodeboot/daemon";
+import {
+  type DaemonError,
+  dnsServerFlag,
+  type Flag,
+  flag,
+  type FlagValues,
+  METRICS_FLAGS,
+  usageError,
+} from "@nodeboot/daemon";
 import { apiNames, CONTROLLER_PORT, controllerName } from "@nodeboot/kops";
 import { canonicalName, isDnsName, isWithin } from "./names.ts";
 import { parseZoneRule, type ZoneRule } from "./zone/rule.ts";
@@ -82,6 +90,7 @@ export const FLAGS = {
   cloud: flag.choice(["aws"], "aws", "the cloud provider"),
   output: flag.choice(["text", "json"], "text", "the form of status and doctor"),
   "dns-server": dnsServerFlag,
+  ...METRICS_FLAGS,
   region: flag.text("REGION", "for policy: a region of the cluster's partition (default: AWS_REGION, or us-east-1)"),
 };
 

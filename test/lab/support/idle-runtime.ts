@@ -1,8 +1,9 @@
 import { tarGz, type Worker } from "@nodeboot/sandbox";
 import type { Lab } from "./lab.ts";
 
-const IDLE = "#!/bin/sh\nexec sleep infinity\n";
-const READY_AND_IDLE = "#!/bin/sh\nsystemd-notify --ready\nexec sleep infinity\n";
+const VERSION = '#!/bin/sh\n[ "$1" != --version ] || exec echo "$0 stand-in"\n';
+const IDLE = `${VERSION}exec sleep infinity\n`;
+const READY_AND_IDLE = `${VERSION}systemd-notify --ready\nexec sleep infinity\n`;
 
 /** kubelet cannot run in a container. These stand-ins stay up, so that a restart of one shows as a new process. */
 export function useIdleRuntime({ sandbox: { assets } }: Lab, worker: Worker): void {

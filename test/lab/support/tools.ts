@@ -15,6 +15,8 @@ export const UNPACKED = `${LAB_DIR}/unpacked`;
 export const FORKY = `${LAB_DIR}/forky`;
 /** An apt repository of what nodes also install up to kOps 1.34. */
 export const MORE_DEBS = `${LAB_DIR}/debs`;
+/** `promtool` and `prometheus-node-exporter`. */
+export const PROMETHEUS = `${LAB_DIR}/prometheus/usr/bin`;
 export const PROJECT = resolve(fileURLToPath(import.meta.url), "../../../..");
 
 /** Runs a program outside the guests, and rejects unless it succeeds. */

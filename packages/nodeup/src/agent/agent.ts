@@ -71,7 +71,7 @@ export async function runAgent(inputs: AgentInputs, runtime: Runtime): Promise<v
     // One run at a time, so that the other watches get their turn between two that fail.
     const converge: Watch = async () => {
       try {
-        const isOurs = node.phase !== "adopted" || node.managedPaths.length > 0;
+        const isOurs = node.phase !== "adopted" || node.isOurs;
         const attempt = operations.converge({ once: true }, signal);
         settle(await (isOurs ? attempt : attempt.catch((error: unknown) => leaveToKops(error, signal))), signal);
         restart();

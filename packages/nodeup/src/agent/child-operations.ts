@@ -16,6 +16,7 @@ export function childOperations(
   [program, ...command]: readonly [string, ...string[]],
   args: readonly string[],
   runtime: Runtime,
+  count: (code: string) => void,
 ): Operations {
   const { env, notifier, clock } = runtime;
   const run = async <Name extends OperationName>(order: Order<Name>, signal: AbortSignal): Promise<Result<Name>> => {
@@ -28,6 +29,7 @@ export function childOperations(
     child.on("message", (report: Report<Name>) => {
       if ("status" in report) notifier.status(report.status);
       else if ("alive" in report) notifier.alive();
+      else if ("counted" in report) count(report.counted);
       else last = report;
     });
     // The child takes the loss of its channel as the order to stop, so it also stops when the agent is killed.
@@ -52,7 +54,7 @@ export function childOperations(
   return {
     converge: (argument, signal) => run({ name: "converge", argument }, signal),
     completeHook: (argument, signal) => run({ name: "completeHook", argument }, signal),
-    findDrift: (argument, signal) => run({ name: "findDrift", argument }, signal),
+
     renew: (argument, signal) => run({ name: "renew", argument }, signal),
     reissue: (argument, signal) => run({ name: "reissue", argument }, signal),
     restartPods: (argument, signal) => run({ name: "restartPods", argument }, signal),

@@ -4,6 +4,9 @@ import { DaemonError, type Runtime } from "@nodeboot/daemon";
 import { ownUnitFile } from "../facts/layout.ts";
 import { feedWatchdog } from "../run/watchdog.ts";
 import { SerialConsole } from "../status/console.ts";
+import { recordHandOver } from "../status/files.ts";
+import { discardWatchList } from "../status/health/watch-list.ts";
+import { recordRunEnd } from "../status/timings.ts";
 import { childEnvironment } from "../system/exec.ts";
 import type { Root } from "../system/root.ts";
 
@@ -59,7 +62,9 @@ async function handOver(reason: DaemonError, root: Root, runtime: Runtime): Prom
   notifier.ready(summary);
   // The console has been told of the refusal.
   new SerialConsole(root, log).say(summary);
-  await (await import("../status/files.ts")).recordHandOver(root, summary);
+  await discardWatchList(root);
+  await recordHandOver(root, summary);
+  await recordRunEnd(root, { phase: "handed-over", tasks: [] }, clock);
 }
 
 /** kOps's installer writes its oneshot only after the download has been verified, and quotes nothing in it. */

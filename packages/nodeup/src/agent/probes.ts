@@ -8,18 +8,12 @@ import type { Probes } from "./watches.ts";
 
 export function realProbes(root: Root, { env, clock }: Runtime): Probes {
   let imds: Imds | undefined;
-  const places = new WeakMap<readonly string[], string[]>();
+
   return {
     async lifecycleState(signal) {
       // Loaded late, so that only a warm pool's agents carry an HTTP client.
       const { Imds, imdsEndpoint, LIFECYCLE_STATE } = await import("./metadata.ts");
       return (imds ??= new Imds(imdsEndpoint(env), clock)).optional(LIFECYCLE_STATE, signal);
-    },
-    async fingerprint(paths) {
-      const located = places.get(paths) ?? (await Promise.all(paths.map((path) => root.locateEntry(path))));
-      places.set(paths, located);
-      // Any change to a file, its mode or its owner moves the change time.
-      return located.map((path) => lstatSync(path, { throwIfNoEntry: false })?.ctimeMs).join();
     },
     async cloudInitAgeMs() {
       const folder = await root.locate("/run/cloud-init");

@@ -1,10 +1,18 @@
-import { classify, logStackOnce, type Notifier, type Runtime, withScope } from "@nodeboot/daemon";
+import {
+  classify,
+  countingLog,
+  type Log,
+  logStackOnce,
+  type Notifier,
+  type Runtime,
+  withScope,
+} from "@nodeboot/daemon";
 import type { OperationName, Operations, Order, Report } from "../run/operations.ts";
 
 /** The child's side of childOperations: carries out one order and reports to the agent. */
 export async function serveOrder<Name extends OperationName>(
   { name, argument }: Order<Name>,
-  operationsFor: (notifier: Pick<Notifier, "status" | "alive">) => Promise<Operations>,
+  operationsFor: (notifier: Pick<Notifier, "status" | "alive">, log: Log) => Promise<Operations>,
   { signal: parent, log }: Runtime,
 ): Promise<void> {
   const send = (report: Report<Name>): Promise<unknown> =>
@@ -14,10 +22,13 @@ export async function serveOrder<Name extends OperationName>(
       const orphaned = (): void => abort(new Error("the agent has ended this operation"));
       if (process.connected) process.once("disconnect", orphaned);
       else orphaned();
-      const operations = await operationsFor({
-        status: (status) => void send({ status }),
-        alive: () => void send({ alive: true }),
-      });
+      const operations = await operationsFor(
+        {
+          status: (status) => void send({ status }),
+          alive: () => void send({ alive: true }),
+        },
+        countingLog(log, (counted) => void send({ counted })),
+      );
       return operations[name](argument, signal);
     });
     await send({ result });

@@ -13,8 +13,7 @@ const CLOUD_INIT_PATIENCE_MS = 7 * MINUTE_MS;
 /** What the agent can see without starting a child process. */
 export interface Probes {
   lifecycleState(signal: AbortSignal): Promise<string | undefined>;
-  /** Changes when one of the files does. */
-  fingerprint(paths: readonly string[]): Promise<string>;
+
   /** For how many ms cloud-init has been at work in this boot. Undefined when it is not. */
   cloudInitAgeMs(): Promise<number | undefined>;
 }
@@ -50,10 +49,7 @@ export function groupWatches(node: Standing, context: WatchContext): Record<stri
 
 /** These watches take the machine's lock. */
 export function machineWatches(node: Standing, context: WatchContext): Record<string, Watch> {
-  return {
-    ...(node.managedPaths.length > 0 && { drift: reportDrift(node, context) }),
-    ...(node.renewAt === undefined && { certificates: recoverCertificates(node, context) }),
-  };
+  return node.renewAt === undefined ? { certificates: recoverCertificates(node, context) } : {};
 }
 
 /** We can be ready before the group has begun to wait, so "no action" is asked about again. */
@@ -92,33 +88,6 @@ function followWarmPool(node: Standing, { probes, convergeAgain }: WatchContext)
       convergeAgain(`Auto Scaling's target state is now ${state}`);
     }
     return state === "InService" ? 30_000 : 2000;
-  };
-}
-
-/** Looking at file times is nearly free, and a child process is not, so one starts only on a change and once an hour. */
-function reportDrift({ managedPaths }: Converged, { operations, probes, clock, log, remark }: WatchContext): Watch {
-  let checked: { fingerprint: string; at: number } | undefined;
-  let reported = "";
-  return async (signal) => {
-    const seen = { fingerprint: await probes.fingerprint(managedPaths), at: clock.monotonic() };
-    checked ??= seen;
-    if (seen.fingerprint !== checked.fingerprint || seen.at - checked.at >= HOUR_MS) {
-      const drifted = await operations.findDrift(null, signal);
-      checked = seen;
-      const list = drifted.join("; ");
-      remark("drift", list && `${drifted.length} of our files differ from the plan`);
-      if (list && list !== reported) {
-        const hint = "see `nodeup --dryrun`; `systemctl reload kops-configuration` or a reboot undoes the edits";
-        log.warn({
-          code: "FILES_DRIFTED",
-          message: `files have drifted, and are left as they are; a run would: ${list}`,
-          hint,
-        });
-      }
-      if (!list && reported) log.info("no file differs from the plan any more");
-      reported = list;
-    }
-    return Math.max(5000, managedPaths.length * 50);
   };
 }
 

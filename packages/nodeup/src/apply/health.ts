@@ -2,6 +2,8 @@ import { once } from "node:events";
 import { get as httpGet, type IncomingMessage } from "node:http";
 import { get as httpsGet } from "node:https";
 
+export const KUBELET_HEALTH = "http://127.0.0.1:10248/healthz";
+
 /** Resolves with the HTTP status. */
 export type AskHealth = (url: string, signal: AbortSignal) => Promise<number | undefined>;
 

@@ -1,5 +1,6 @@
 import { join } from "node:path";
-import pLimit, { type LimitFunction } from "p-limit";
+import pLimit from "p-limit";
+import type { LimitFunction } from "p-limit";
 import type { Attempt, Job } from "../executor/executor.ts";
 import type { GraphNode } from "../executor/graph.ts";
 import type { Task, TaskId } from "../plan/task.ts";
@@ -76,5 +77,9 @@ export async function jobsFor(
 
   await refuseObstacles(tasks, root);
   const graph = await graphOf(tasks, root);
-  return graph.map(({ task, ...node }) => ({ ...node, run: (attempt: Attempt) => run(task, attempt) }));
+  return graph.map(({ task, ...node }) => ({
+    ...node,
+    kind: task.kind,
+    run: (attempt: Attempt) => run(task, attempt),
+  }));
 }

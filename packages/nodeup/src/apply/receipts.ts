@@ -1,6 +1,6 @@
 import type { Stats } from "node:fs";
 import { lstat, readFile } from "node:fs/promises";
-import { basename, join } from "node:path";
+import { basename } from "node:path";
 import { discardStaged, parseJson, unlessMissing, writeFileAtomic } from "@nodeboot/daemon";
 import * as z from "zod/mini";
 import { hashFile } from "../downloads/hash-file.ts";
@@ -38,7 +38,7 @@ function receiptPath(root: Root, task: Download): Promise<string> {
 }
 
 /** No write leaves this as it was: a program can set a file's modification time, but not its change time. */
-function stampOf({ ino, size, mtimeMs, ctimeMs }: Stats): string {
+export function stampOf({ ino, size, mtimeMs, ctimeMs }: Stats): string {
   return [ino, size, mtimeMs, ctimeMs].join(" ");
 }
 
@@ -57,15 +57,9 @@ export async function writeReceipt(root: Root, task: Download, installed: readon
   await writeFileAtomic(await receiptPath(root, task), JSON.stringify({ version: 1, files }), { mode: 0o644 });
 }
 
-async function readReceipt(root: Root, task: Download): Promise<z.infer<typeof Receipt>["files"] | undefined> {
+export async function readReceipt(root: Root, task: Download): Promise<z.infer<typeof Receipt>["files"] | undefined> {
   const text = await unlessMissing(readFile(await receiptPath(root, task), "utf8"));
   return Receipt.safeParse(parseJson(text)).data?.files.filter(({ path }) => !isOverridden(task, path));
-}
-
-/** Every file that an archive has installed; until it has, those that it must hold. */
-export async function memberPaths(root: Root, task: ArchiveTask): Promise<string[]> {
-  const files = await readReceipt(root, task);
-  return files?.map(({ path }) => path) ?? task.required.map((name) => join(task.directory, name));
 }
 
 /** By hash. Undefined when there is no record of this download being installed. */

@@ -1,91 +1,112 @@
-import { existsSync } from "node:fs";
-import { describeProblem, formatDuration, type Runtime, SILENT_LOG } from "@nodeboot/daemon";
-import type { Options } from "../options.ts";
-import { certificateExpiries } from "../state/expiries.ts";
-import { loadNodeState } from "../state/node-state.ts";
+import { isDeepStrictEqual } from "node:util";
 import {
-  readDrift,
-  readHoldUp,
-  readRunStatus,
-  readSlowestRun,
-  renewalIsUnfinished,
-  type RunStatus,
-  type TaskStatus,
-} from "../status/files.ts";
+  BUILD,
+  type Checkup,
+  describeBuild,
+  describeProblem,
+  formatDuration,
+  type Runtime,
+  SILENT_LOG,
+} from "@nodeboot/daemon";
+import type { Options } from "../options.ts";
+import { loadNodeState } from "../state/node-state.ts";
+import { readDrift, readSlowestRun, type RunStatus, type TaskStatus } from "../status/files.ts";
+import { type Host, inspectMachine } from "../status/health/index.ts";
+import { API_SERVER, askIfReady, excuseStart } from "../status/health/node.ts";
+import { readSeen } from "../status/health/seen.ts";
 import { criticalPath, drawTimeline } from "../status/timeline.ts";
+import { joinTimes, readTimings } from "../status/timings.ts";
 import type { Root } from "../system/root.ts";
 
 const DAY_MS = 86_400_000;
-const SETTLED = ["configured", "warming", "adopted", "handed-over"];
 
-/** Reads only this machine's files. Exits 1 unless the last run ended well and no certificate has expired. */
+/** Looks at the node as the agent does. Exits 1 if a link is broken. */
 export async function showStatus(
-  { output, timeline }: Options,
-  root: Root,
-  { clock, log, print }: Runtime,
+  { output, timeline }: Pick<Options, "output" | "timeline">,
+  host: Host,
+  { print, signal }: Runtime,
 ): Promise<number> {
-  const run = await readRunStatus(root);
-  const phase = !run
-    ? "not run"
-    : run.phase === "joining" && !existsSync(`/proc/${run.pid}`)
-      ? "interrupted"
-      : run.phase;
-  const certificates = Object.entries(await certificateExpiries(root, log)).map(([name, at]) => ({
+  const { root, clock } = host;
+  // What the agent has found may lie where only reading every byte shows it.
+  const known = await readDrift(root);
+  const health = await inspectMachine(host, { thorough: known.length > 0 }, signal);
+  const { run, phase, renewing, heldUp, checkup, drifted = known } = health;
+  const seen = await readSeen(root);
+  if (health.expectsNode && (host.exec ?? seen.node)) {
+    await checkup.check(
+      API_SERVER,
+      () => askIfReady(host, signal),
+      ({ evidence }) => evidence,
+    );
+    await excuseStart(checkup, host);
+  } else if (health.expectsNode) checkup.skip("no kubelet runs under --root", API_SERVER);
+
+  const certificates = Object.entries(health.expiries).map(([name, at]) => ({
     name,
     expires: new Date(at).toISOString(),
     daysLeft: Math.floor((at - clock.now()) / DAY_MS),
   }));
-  const { name, source } = (await loadNodeState(root, SILENT_LOG))?.release ?? {};
+  const { name, source } = (await loadNodeState(root, SILENT_LOG).catch(() => undefined))?.release ?? {};
   const release = name && { name, source };
-  const drifted = await readDrift(root);
-  const renewing = await renewalIsUnfinished(root);
-  const heldUp = await readHoldUp(root);
-  const healthy = SETTLED.includes(phase) && !renewing && certificates.every(({ daysLeft }) => daysLeft >= 0);
-  const tasks = run?.tasks.map((task) => describeTask(task, run)) ?? [];
+  const times = joinTimes(await readTimings(root), seen.readyAt);
+  const broken = checkup.firstBroken;
 
   if (output === "json") {
-    const { summary, problem, startedAt, elapsedMs } = run ?? {};
+    const { summary, problem, startedAt, elapsedMs, build: runningBuild } = run ?? {};
+    const verdict = { healthy: !broken, firstBroken: broken?.link ?? null, checks: checkup.findings };
     const started = startedAt && new Date(startedAt).toISOString();
+    const tasks = run?.tasks.map((task) => describeTask(task, run)) ?? [];
+    const lastRun = {
+      phase,
+      summary,
+      release,
+      problem,
+      started,
+      elapsedMs,
+      criticalPath: run && criticalPath(run),
+      tasks,
+    };
     print(
       JSON.stringify(
-        {
-          healthy,
-          phase,
-          summary,
-          release,
-          problem,
-          started,
-          elapsedMs,
-          certificates,
-          renewing,
-          heldUp,
-          drifted,
-          criticalPath: run && criticalPath(run),
-          tasks,
-        },
+        { ...verdict, build: BUILD, runningBuild, ...times, certificates, renewing, heldUp, drifted, ...lastRun },
         null,
         2,
       ),
     );
-    return healthy ? 0 : 1;
+    return broken ? 1 : 0;
   }
-  print(
-    `phase         ${phase}${run ? `: ${run.summary}` : " in this boot; see `systemctl status kops-configuration`"}`,
-  );
-  if (run?.problem) print(`problem       ${describeProblem(run.problem)}`);
-  if (run)
-    print(
-      `last run      began ${formatDuration(clock.now() - run.startedAt)} ago, and has taken ${formatDuration(run.elapsedMs)}`,
+
+  const row = (label: string, text: string): void => print(`${label.padEnd(14)}${text}`);
+  row("health", broken ? `FAULT: the first broken link is ${broken.link}` : describeSound(checkup));
+  for (const { link, result, evidence, code = "", fix: hint } of checkup.findings.filter(({ code }) => code))
+    row(result === "failed" ? "FAILED" : "warning", describeProblem({ code, message: `${link}: ${evidence}`, hint }));
+  row("phase", `${phase}${run ? `: ${run.summary}` : " in this boot"}`);
+  row("version", describeBuild("nodeup"));
+  if (run?.build && !isDeepStrictEqual(run.build, BUILD)) row("last run by", describeBuild("nodeup", run.build));
+  if (release) row("kOps", `${release.name}, according to the ${release.source}`);
+  if (times.joinMs !== undefined)
+    row(
+      "this boot",
+      `configured in ${formatDuration(times.joinMs)}${times.readyMs === undefined ? "" : `, Ready in ${formatDuration(times.readyMs)}`}`,
     );
-  if (release) print(`kOps          ${release.name}, according to the ${release.source}`);
-  for (const { name, expires, daysLeft } of certificates) {
-    print(`certificate   ${name}: ${daysLeft < 0 ? "EXPIRED" : `${daysLeft} days left`} (${expires.slice(0, 10)})`);
-  }
-  if (renewing) print("renewing      new certificates have arrived, but not all that read them have been restarted");
-  if (heldUp) print(`held up       ${describeProblem(heldUp)}`);
-  for (const line of drifted) print(`drifted       ${line}`);
+  if (run)
+    row(
+      "last run",
+      `began ${formatDuration(clock.now() - run.startedAt)} ago, and has taken ${formatDuration(run.elapsedMs)}`,
+    );
+  for (const { name, expires, daysLeft } of certificates)
+    row("certificate", `${name}: ${daysLeft < 0 ? "EXPIRED" : `${daysLeft} days left`} (${expires.slice(0, 10)})`);
+  if (renewing) row("renewing", "new certificates have arrived, but not all that read them have been restarted");
+  if (heldUp) row("held up", describeProblem(heldUp));
+  for (const line of drifted) row("drifted", line);
   if (run) print(["", ...(timeline ? await timelines(run, root) : taskTable(run))].join("\n"));
-  return healthy ? 0 : 1;
+  return broken ? 1 : 0;
+}
+
+function describeSound({ findings }: Checkup): string {
+  const links = (wanted: string): string =>
+    findings.flatMap(({ link, result }) => (result === wanted ? link : [])).join(", ");
+  return `no fault; sound: ${links("ok")}${links("skipped") && `; not looked at: ${links("skipped")}`}`;
 }
 
 function taskTable(run: RunStatus): string[] {

@@ -23,6 +23,8 @@ export interface Attempt {
 export interface Job<Result = unknown> extends GraphNode {
   /** The name in log lines, where it is not the id. */
   readonly loggedAs?: string;
+  /** What sort of work it is, for an observer. */
+  readonly kind?: string;
   run(attempt: Attempt): Promise<Result>;
 }
 

@@ -4,8 +4,10 @@ import { type Attempt, runJobs } from "../executor/executor.ts";
 import { checkGraph } from "../executor/graph.ts";
 import type { Task } from "../plan/task.ts";
 import type { NodeState } from "../state/node-state.ts";
+import { writeWatchList } from "../status/health/watch-list.ts";
 import { planChangeover } from "./changeover.ts";
 import type { Run, Session, Target } from "./prepare.ts";
+import { watchListOf } from "./watched.ts";
 
 interface Work {
   readonly target: Target;
@@ -37,6 +39,7 @@ export async function carryOut(
   await runJobs(counted, executor, signal);
   await changeover?.end();
   await cache.removePartials();
+  if (!marks.adopted) await writeWatchList(services.root, await watchListOf(plan, certificates, services.root));
   if (ids.skipped.length > 0) log.info(`skipped under --root: ${ids.skipped.sort().join(", ")}`);
   return Object.entries(ids)
     .flatMap(([outcome, { length }]) => (length > 0 ? `${length} ${outcome}` : []))

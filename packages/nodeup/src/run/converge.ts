@@ -6,9 +6,9 @@ import { type Attempt, type Job, runJobs } from "../executor/executor.ts";
 import { checkGraph } from "../executor/graph.ts";
 import { BOOTSTRAP_TASK, type Task } from "../plan/task.ts";
 import { firstExpiry } from "../state/expiries.ts";
+import { discardWatchList } from "../status/health/watch-list.ts";
 import { KUBELET_KUBECONFIG } from "../system/paths.ts";
 import { carryOut, installCertificates } from "./carry-out.ts";
-import { managedPaths } from "./drift.ts";
 import type { Transition } from "./lifecycle.ts";
 import { prepare, type Run, type Session, type Target } from "./prepare.ts";
 import { restartsOwed } from "./restart-chain.ts";
@@ -28,8 +28,8 @@ export interface Converged {
   readonly renewAt?: number | undefined;
   /** On such a node: pods have yet to be restarted, which no run waits for. */
   readonly restartsOwed?: boolean | undefined;
-  /** None on a machine that kOps's nodeup set up. */
-  readonly managedPaths: readonly string[];
+  /** False on a machine that kOps's nodeup set up. */
+  readonly isOurs: boolean;
 }
 
 /** One whole run. */
@@ -80,7 +80,7 @@ async function gatherFirst({ plan, certificates, state }: Target, run: Run): Pro
     if (!isNewConfig || !("source" in task)) return [];
     const fetch = async ({ signal }: Attempt): Promise<unknown> =>
       (await isInPlace(task, signal)) || cache.fetch(task.source, signal);
-    return [{ id: `Fetch/${task.id}`, after: [], run: fetch }];
+    return [{ id: `Fetch/${task.id}`, kind: "download", after: [], run: fetch }];
   });
   // A package adds to the machine, and changes nothing that the old config needs. One from a new source must wait for it.
   const packages = plan.tasks.filter(({ kind, after }) => isNewConfig && kind === "packages" && after.length === 0);
@@ -88,7 +88,7 @@ async function gatherFirst({ plan, certificates, state }: Target, run: Run): Pro
   let issued = false;
   const request = async (attempt: Attempt): Promise<unknown> => (issued = await certificates.request(attempt));
   const jobs = [
-    { id: "Fetch/Certificates", loggedAs: BOOTSTRAP_TASK, after: [], run: request },
+    { id: "Fetch/Certificates", kind: "certificates", loggedAs: BOOTSTRAP_TASK, after: [], run: request },
     ...downloads,
     ...installs,
   ];
@@ -107,7 +107,7 @@ async function configure(target: Target, session: Session, run: Run): Promise<Co
     lifecycleState: facts.lifecycleState,
     transition: config.EnableLifecycleHook ? transitionOf(session, facts.lifecycleState, true) : undefined,
     expiresAt: await firstExpiry(run.services.root, run.services.log),
-    managedPaths: await managedPaths(plan.tasks, run.services.root),
+    isOurs: true,
     ...(run.source.signingKey && {
       renewAt: target.certificates.renewAt,
       restartsOwed: (await restartsOwed(plan, run.services)).length > 0,
@@ -117,6 +117,7 @@ async function configure(target: Target, session: Session, run: Run): Promise<Co
 
 /** With no config we cannot know whether the group has a hook, and one left waiting ends the instance. */
 async function adopted(session: Session, { services }: Run): Promise<Converged> {
+  await discardWatchList(services.root);
   const lifecycleState = await session.step("LifecycleState", ({ signal }) =>
     services.imds.optional(LIFECYCLE_STATE, signal),
   );
@@ -126,7 +127,7 @@ async function adopted(session: Session, { services }: Run): Promise<Converged> 
     lifecycleState,
     transition: lifecycleState === undefined ? undefined : transitionOf(session, lifecycleState, false),
     expiresAt: await firstExpiry(services.root, services.log),
-    managedPaths: [],
+    isOurs: false,
   };
 }
 

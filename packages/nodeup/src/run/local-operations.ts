@@ -16,7 +16,6 @@ import { clearDrift, markRenewal, recordHoldUp } from "../status/files.ts";
 import { Progress } from "../status/progress.ts";
 import type { Services } from "../system/services.ts";
 import { converge, type Converged } from "./converge.ts";
-import { findDrift } from "./drift.ts";
 import { finishTransition } from "./lifecycle.ts";
 import { refuseIfSwitchedOff } from "./off-switch.ts";
 import type { Operations } from "./operations.ts";
@@ -154,7 +153,7 @@ export function localOperations(
       const executor = unobserved(services, options.daemon ? errandMs : timeoutMs);
       return finishTransition(transition, services, executor, signal);
     },
-    findDrift: (_, signal) => errand(signal, findDrift),
+
     renew: ({ expiresAt }, signal) =>
       errand(signal, async (run) => {
         const isOurs = (await loadNodeState(root, quiet).then((state) => state && !state.adopted)) === true;

@@ -9,8 +9,7 @@ interface Signatures {
   converge: [{ once: boolean }, Converged];
   /** False while the group has no action waiting. */
   completeHook: [Transition, boolean];
-  /** One line for each of our files that is no longer as planned. */
-  findDrift: [null, string[]];
+
   /** Replaces the certificates that end at that time. */
   renew: [{ expiresAt: number }, Renewal];
   /** Renews those of a node that signs its own, if they are due. `outdated` means that it takes a whole run. */
@@ -34,5 +33,6 @@ export type Result<Name extends OperationName> = Signatures[Name][1];
 export type Report<Name extends OperationName> =
   | { readonly status: string }
   | { readonly alive: true }
+  | { readonly counted: string }
   | { readonly result: Result<Name> }
   | { readonly failure: { code: string; message: string; retryable: boolean; hint?: string | undefined } };

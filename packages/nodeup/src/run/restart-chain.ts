@@ -1,6 +1,6 @@
 import { DaemonError, errorMessage, formatDuration, sleep, withTimeout } from "@nodeboot/daemon";
 import { containersOf, endContainers, runningContainersOf } from "../apply/handlers/pods.ts";
-import type { AskHealth } from "../apply/health.ts";
+import { type AskHealth, KUBELET_HEALTH } from "../apply/health.ts";
 import { pendingReactions } from "../apply/jobs.ts";
 import type { Plan } from "../plan/assemble.ts";
 import type { PodRestartTask, TaskEdges } from "../plan/task.ts";
@@ -8,7 +8,6 @@ import { recordRestart, type Restart, restartsUnderWay } from "../state/restarts
 import type { Exec } from "../system/exec.ts";
 import type { Services } from "../system/services.ts";
 
-const KUBELET_HEALTH = "http://127.0.0.1:10248/healthz";
 /** The API server is probed through its sidecar, and the other pods need the API server. */
 const FIRST = ["healthcheck", "kube-apiserver"];
 const POLL_MS = 500;

@@ -3,7 +3,7 @@ import type { IncomingMessage } from "node:http";
 import { get } from "node:https";
 import { isIP } from "node:net";
 import { checkServerIdentity } from "node:tls";
-import { DaemonError, errorMessage, MiB, readReply, withoutBrackets, withTimeout } from "@nodeboot/daemon";
+import { type Clock, DaemonError, errorMessage, MiB, readReply, withoutBrackets, withTimeout } from "@nodeboot/daemon";
 import type { Credential } from "../pki/certificates.ts";
 import type { Examination } from "./examination.ts";
 
@@ -24,7 +24,11 @@ export interface PeerReply {
 }
 
 /** One GET, never through a proxy, from a server that proves its name by the given CA. */
-export async function probe(path: string, peer: Peer, exam: Examination): Promise<PeerReply> {
+export async function probe(
+  path: string,
+  peer: Peer,
+  exam: Pick<Examination, "patienceMs" | "signal"> & { services: { clock: Clock } },
+): Promise<PeerReply> {
   const { server, address, caBundle, credential } = peer;
   const name = withoutBrackets(server.hostname);
   const port = server.port || 443;

@@ -2,7 +2,7 @@ import { constants, writeFile } from "node:fs/promises";
 import { describeProblem, errorMessage, type Log, type Problem, redact } from "@nodeboot/daemon";
 import type { Root } from "../system/root.ts";
 
-const LINE_LIMIT = 700;
+const LINE_LIMIT = 900;
 // It must not become our terminal, block on a slow line, or be created where it is missing.
 const FLAGS = constants.O_WRONLY | constants.O_APPEND | constants.O_NOCTTY | constants.O_NONBLOCK;
 

@@ -15,6 +15,8 @@ const PROBLEM = z.object({ code: z.string(), message: z.string(), hint: z.option
 /** Times are ms from the start of the run. */
 const TASK = z.object({
   id: z.string(),
+  /** Of a task of the plan. */
+  kind: z.optional(z.string()),
   startMs: z.number(),
   endMs: z.optional(z.number()),
   /** The task whose end let this one start. */
@@ -26,6 +28,7 @@ const TASK = z.object({
 const STATUS = z.object({
   version: z.literal(1),
   pid: z.number(),
+  build: z.optional(z.object({ version: z.string(), commit: z.string(), node: z.string() })),
   phase: z.enum(["joining", "configured", "warming", "adopted", "handed-over", "failed", "interrupted"]),
   summary: z.string(),
   problem: z.optional(PROBLEM),
@@ -36,6 +39,9 @@ const STATUS = z.object({
 });
 
 const DRIFT = z.object({ version: z.literal(1), drifted: z.array(z.string()) });
+
+/** The phases of a run that has ended well. */
+export const SETTLED: readonly string[] = ["configured", "warming", "adopted", "handed-over"];
 
 export type RunStatus = z.infer<typeof STATUS>;
 export type TaskStatus = z.infer<typeof TASK>;

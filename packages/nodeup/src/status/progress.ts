@@ -1,4 +1,5 @@
 import {
+  BUILD,
   type Clock,
   type DaemonError,
   errorMessage,
@@ -11,9 +12,10 @@ import type { Job, Observer } from "../executor/executor.ts";
 import type { Root } from "../system/root.ts";
 import type { SerialConsole } from "./console.ts";
 import { keepSlowestRun, type RunStatus, type TaskStatus, writeRunStatus } from "./files.ts";
+import { recordRunEnd, recordRunStart } from "./timings.ts";
 
 const TICK_MS = 1000;
-const STUCK_AFTER_MS = 30_000;
+const STUCK_AFTER_MS = 20_000;
 // Time for an aborted child to be killed and reaped.
 const OVERDUE_SLACK_MS = 30_000;
 const NAMES_SHOWN = 3;
@@ -42,7 +44,9 @@ export class Progress implements Observer {
   constructor(audience: Audience) {
     this.#audience = audience;
     this.#startedAt = { wall: audience.clock.now(), monotonic: audience.clock.monotonic() };
-    this.#writing = keepSlowestRun(audience.root).catch((error: unknown) => this.#cannotWrite(error));
+    this.#writing = recordRunStart(audience.root, audience.clock)
+      .then(() => keepSlowestRun(audience.root))
+      .catch((error: unknown) => this.#cannotWrite(error));
     audience.notifier.status("joining");
     this.#scheduleTick();
   }
@@ -53,11 +57,11 @@ export class Progress implements Observer {
     return this.#writing;
   }
 
-  started({ id, after }: Job): void {
+  started({ id, kind, after }: Job): void {
     const placeOf = (other: string): number => this.#ended.get(other) ?? -1;
     // A task with no dependencies has waited for the steps before the plan.
     const waitedFor = after.length > 0 ? after.reduce((a, b) => (placeOf(a) > placeOf(b) ? a : b)) : this.#lastEnded;
-    const task = { id, startMs: this.#elapsed(), waitedFor, failures: 0 };
+    const task = { id, kind, startMs: this.#elapsed(), waitedFor, failures: 0 };
     this.#tasks.set(id, task);
     this.#running.add(task);
   }
@@ -69,7 +73,6 @@ export class Progress implements Observer {
     task.failures++;
     task.lastError = plain(error);
     if (isNews) this.#show();
-    if (this.#elapsed() - task.startMs >= STUCK_AFTER_MS) this.#audience.console.stuck(error.within(id));
   }
 
   finished({ id }: Job): void {
@@ -81,12 +84,16 @@ export class Progress implements Observer {
   }
 
   async end(phase: RunStatus["phase"], summary: string, failure?: DaemonError): Promise<void> {
-    const { console } = this.#audience;
+    const { console, root, clock } = this.#audience;
     this.#cancelTick();
     // A deadline is only the messenger.
     if (failure)
       console.stuck({ ...plain(failure), code: (failure.cause as Partial<Problem> | undefined)?.code ?? failure.code });
     else if (phase !== "interrupted") console.recovered(summary);
+    const ended = { phase, tasks: [...this.#tasks.values()] };
+    this.#writing = this.#writing
+      .then(() => recordRunEnd(root, ended, clock))
+      .catch((error: unknown) => this.#cannotWrite(error));
     this.#save(phase, summary, failure);
     await Promise.all([this.#writing, console.flushed()]);
   }
@@ -101,6 +108,10 @@ export class Progress implements Observer {
       // Waiting within a deadline is progress. A task that has outlived its own is beyond our help.
       const overdueFrom = this.#elapsed() - timeoutMs - OVERDUE_SLACK_MS;
       if ([...this.#running].every(({ startMs }) => startMs > overdueFrom)) notifier.alive();
+      for (const { id, startMs, lastError } of this.#running) {
+        if (lastError && this.#elapsed() - startMs >= STUCK_AFTER_MS)
+          this.#audience.console.stuck({ ...lastError, message: `${id}: ${lastError.message}` });
+      }
       this.#show();
       this.#scheduleTick();
     });
@@ -121,6 +132,7 @@ export class Progress implements Observer {
     const { root } = this.#audience;
     const run = {
       pid: process.pid,
+      build: BUILD,
       phase,
       summary: redact(summary),
       problem: problem && plain(problem),

@@ -10,3 +10,6 @@ export const KOPS_NODEUP = "/opt/kops/bin/nodeup";
 /** While this exists, or the config has a fileAsset here, a baked image leaves the node to kOps's nodeup. */
 export const OFF_SWITCH = "/etc/nodeboot/disabled";
 export const KUBELET_KUBECONFIG = "/var/lib/kubelet/kubeconfig";
+
+/** Where the units have nodeup keep its metrics. */
+export const METRICS_FILE = "/run/nodeboot/metrics/nodeup/nodeup.prom";

@@ -1,4 +1,5 @@
-import { readFile, readlink, stat } from "node:fs/promises";
+import { lstatSync, readlinkSync, type Stats } from "node:fs";
+import { readFile, stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { DaemonError, errorCode, unlessMissing } from "@nodeboot/daemon";
 
@@ -13,6 +14,7 @@ export class Root {
   }
 
   /** Where `path` really is. Symlinks and `..` are followed as after a chroot, so the result is inside the root. */
+  // eslint-disable-next-line @typescript-eslint/require-await -- callers expect a rejection, not a throw
   async locate(path: string): Promise<string> {
     const reached: string[] = [];
     const ahead = path.split("/");
@@ -20,7 +22,7 @@ export class Root {
     for (let name = ahead.shift(); name !== undefined; name = ahead.shift()) {
       if (name === "..") reached.pop();
       if (name === ".." || name === "." || name === "") continue;
-      const target = await linkTarget(join(this.directory, ...reached, name));
+      const target = linkTarget(join(this.directory, ...reached, name));
       if (target === undefined) {
         reached.push(name);
         continue;
@@ -54,11 +56,17 @@ export class Root {
   }
 }
 
-async function linkTarget(path: string): Promise<string | undefined> {
+/** Synchronous: a run asks thousands of times, and a trip to another thread costs far more than the call. */
+function linkTarget(path: string): string | undefined {
+  return entryAt(path)?.isSymbolicLink() ? readlinkSync(path) : undefined;
+}
+
+/** What is at a located path, with no link followed. */
+export function entryAt(located: string): Stats | undefined {
   try {
-    return await unlessMissing(readlink(path));
+    return lstatSync(located, { throwIfNoEntry: false });
   } catch (error) {
-    if (errorCode(error) === "EINVAL") return undefined;
+    if (errorCode(error) === "ENOTDIR") return undefined;
     throw error;
   }
 }

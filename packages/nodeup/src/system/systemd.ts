@@ -38,6 +38,23 @@ export class Systemd {
     return Object.fromEntries(text.split("\n").map((line) => line.split("=", 2))) as UnitState;
   }
 
+  /** These properties of each unit, in one call. */
+  async showAll<Name extends string>(
+    units: readonly string[],
+    properties: readonly Name[],
+    signal: AbortSignal,
+  ): Promise<Partial<Record<Name, string>>[]> {
+    const text = await this.run(["show", `--property=${properties.join()}`, "--", ...units], signal);
+    const blocks = text.split("\n\n");
+    return units.map(
+      (_, index) =>
+        Object.fromEntries((blocks[index] ?? "").split("\n").map((line) => line.split(/=(.*)/, 2))) as Record<
+          Name,
+          string
+        >,
+    );
+  }
+
   /** The loaded units whose names match a pattern. */
   async matching(pattern: string, signal: AbortSignal): Promise<string[]> {
     const listing = await this.run(["list-units", "--all", "--plain", "--no-legend", "--", pattern], signal);

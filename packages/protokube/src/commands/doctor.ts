@@ -53,7 +53,7 @@ export async function runDoctor(settings: Settings, effects: Effects, runtime: R
       await checkName(target, zoneId, { checkup, cloud, settings, probe: effects.probe, signal });
     }
   }
-  print(checkup.render(settings.output));
+  print(checkup.render("protokube", settings.output));
   return checkup.firstBroken ? 1 : 0;
 }
 

@@ -1,7 +1,8 @@
-import { DaemonError, describeProblem, formatDuration, type Runtime } from "@nodeboot/daemon";
+import { BUILD, DaemonError, describeBuild, describeProblem, formatDuration, type Runtime } from "@nodeboot/daemon";
 import type { Effects } from "../effects.ts";
 import type { Settings } from "../settings.ts";
 import { readStatus, type RecordStatus } from "../status/file.ts";
+import { keepsEveryName } from "../status/metrics.ts";
 
 /** Shows what the daemon last saw, without calling AWS. Exits 1 unless it is running and keeping every name. */
 export async function showStatus(
@@ -18,18 +19,22 @@ export async function showStatus(
   const now = clock.now();
   const { cluster, idle, problem, records, writer } = status;
   const running = now < status.freshUntil && (!writer || (await birthOf(writer.pid)) === writer.birth);
-  const healthy =
-    running &&
-    !problem &&
-    records.every((record) => !record.problem && !record.unchecked && record.syncedAt !== undefined);
+  const healthy = running && keepsEveryName(status);
   if (output === "json") {
     const shown = records.map(({ syncedAt, ...record }) => ({
       ...record,
       lastGoodSync: syncedAt === undefined ? null : new Date(syncedAt).toISOString(),
       lastGoodSyncAgeSeconds: syncedAt === undefined ? null : Math.floor((now - syncedAt) / 1000),
     }));
-    print(JSON.stringify({ healthy, running, cluster, idle, problem, records: shown }, null, 2));
+    print(
+      JSON.stringify(
+        { healthy, running, cluster, idle, problem, records: shown, build: BUILD, runningBuild: status.build },
+        null,
+        2,
+      ),
+    );
   } else {
+    print(describeBuild("protokube", status.build));
     print(`protokube is ${running ? "running" : "not running; this is what it last saw"}`);
     if (idle) print(idle);
     if (problem) print(`problem: ${describeProblem(problem)}`);

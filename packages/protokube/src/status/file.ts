@@ -31,6 +31,7 @@ const STATUS = z.object({
   /** A living daemon will have written again by then. */
   freshUntil: z.number(),
   writer: z.optional(z.object({ pid: z.number(), birth: z.string() })),
+  build: z.optional(z.object({ version: z.string(), commit: z.string(), node: z.string() })),
   cluster: z.optional(z.string()),
   /** Why there is nothing to keep. */
   idle: z.optional(z.string()),

@@ -1,19 +1,22 @@
-import { errorMessage, type Problem, redact, type Runtime } from "@nodeboot/daemon";
+import { BUILD, errorMessage, type Metrics, type Problem, redact, type Runtime } from "@nodeboot/daemon";
 import type { Effects } from "../effects.ts";
 import type { PassResult } from "../record/keeper.ts";
 import type { Settings } from "../settings.ts";
 import { readStatus, type RecordStatus, type Status } from "./file.ts";
+import { statusMetrics } from "./metrics.ts";
 
 const REWRITE_EVERY_MS = 30_000;
 // The longest wait between retries, and then the longest pass.
 const SLACK_MS = 90_000;
 
-/** Keeps the file that `protokube status` reads. No fault in it may hold up the record. */
+/** Keeps the file that `protokube status` reads, and the metrics. No fault in them may hold up the record. */
 export class StatusRecorder {
   readonly #file: Effects["statusFile"];
   readonly #runtime: Runtime;
   readonly #writer: Status["writer"];
   readonly #freshForMs: number;
+  readonly #metrics: Metrics;
+  readonly #writes = new Map<string, number>();
   #view: Omit<Status, "version" | "freshUntil" | "writer">;
   #written = { view: "", at: -Infinity };
   #writing = Promise.resolve();
@@ -23,11 +26,12 @@ export class StatusRecorder {
     { statusFile, pid, birthOf }: Effects,
     settings: Settings,
     runtime: Runtime,
+    metrics: Metrics,
   ): Promise<StatusRecorder> {
     const earlier = await readStatus(statusFile).catch(() => undefined);
     const birth = await birthOf(pid).catch(() => undefined);
     const records = earlier?.records.map((record) => ({ ...record, unchecked: true })) ?? [];
-    return new StatusRecorder(statusFile, settings, runtime, records, birth ? { pid, birth } : undefined);
+    return new StatusRecorder(statusFile, settings, runtime, records, birth ? { pid, birth } : undefined, metrics);
   }
 
   private constructor(
@@ -36,7 +40,9 @@ export class StatusRecorder {
     runtime: Runtime,
     records: RecordStatus[],
     writer: Status["writer"],
+    metrics: Metrics,
   ) {
+    this.#metrics = metrics;
     this.#writer = writer;
     this.#file = file;
     this.#runtime = runtime;
@@ -83,6 +89,10 @@ export class StatusRecorder {
     });
   }
 
+  wrote(name: string): void {
+    this.#writes.set(name, (this.#writes.get(name) ?? 0) + 1);
+  }
+
   failed(name: string, problem: Problem): void {
     this.#update(name, { problem: plain(problem) });
   }
@@ -106,7 +116,14 @@ export class StatusRecorder {
   }
 
   #write(freshUntil: number): void {
-    const text = JSON.stringify({ version: 1, freshUntil, writer: this.#writer, ...this.#view } satisfies Status);
+    const text = JSON.stringify({
+      version: 1,
+      freshUntil,
+      writer: this.#writer,
+      build: BUILD,
+      ...this.#view,
+    } satisfies Status);
+    const metrics = statusMetrics(this.#view, this.#writes, this.#runtime.clock.now());
     this.#writing = this.#writing
       .then(() => this.#file.write(text))
       .catch(async (error: unknown) => {
@@ -114,7 +131,8 @@ export class StatusRecorder {
         this.#runtime.log.warn({ code: "STATUS_UNWRITABLE", message, hint: "only the status command is affected" });
         // On a full disk, the old file would go on telling of a health that may be past.
         await this.#file.remove().catch(() => {});
-      });
+      })
+      .then(() => this.#metrics.publish(metrics, freshUntil > 0));
   }
 }
 

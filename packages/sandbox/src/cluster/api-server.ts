@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { chmodSync } from "node:fs";
 import https from "node:https";
 import type { Sandbox } from "../sandbox.ts";
@@ -7,6 +8,11 @@ import type { AnyBootConfig } from "./node-config.ts";
 import type { Worker } from "./worker.ts";
 
 const KUBECONFIG = "/var/lib/kubelet/kubeconfig";
+
+const WATCH_LIST = "/run/nodeup/watched.json";
+
+const hashOf = (worker: Worker<AnyBootConfig>): string =>
+  createHash("sha256").update(worker.read(KUBECONFIG)).digest("hex");
 
 export interface NodeStatus {
   conditions: { type: string; status: string; reason?: string; message?: string }[];
@@ -35,9 +41,12 @@ export class ApiServer extends HttpService {
   /** Publishes its name, points a joined worker's kubeconfig at its port, and registers the worker as Ready. */
   enrol(worker: Worker<AnyBootConfig>): void {
     this.#sandbox.zone.put({ name: this.name, type: "A", values: [this.host] });
+    const before = hashOf(worker);
     chmodSync(worker.path(KUBECONFIG), 0o600);
     worker.write(KUBECONFIG, worker.read(KUBECONFIG).replace(/server: .*/, `server: ${this.url}`));
     chmodSync(worker.path(KUBECONFIG), 0o400);
+    // The other port is the sandbox's doing, and must not count as drift.
+    if (worker.exists(WATCH_LIST)) worker.write(WATCH_LIST, worker.read(WATCH_LIST).replace(before, hashOf(worker)));
     const conditions = [{ type: "Ready", status: "True" }];
     this.nodes.set(worker.id, { conditions, nodeInfo: { kubeletVersion: this.version } });
     worker.setReady();

@@ -1,10 +1,12 @@
 // Sets a control plane up, then replays the incident behind the project with the two built programs, against the sandbox.
 import { statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
+import { parseArgs } from "node:util";
 import type { Run } from "../cluster/run.ts";
 import type { Worker } from "../cluster/worker.ts";
 import { Sandbox } from "../sandbox.ts";
 import { until } from "../testing/until.ts";
+import { stayUp } from "./playground.ts";
 
 const DENIED_ACTION = "route53:ListHostedZones";
 const READING_TIME_MS = 1500;
@@ -40,6 +42,7 @@ function showFiles(node: Pick<Worker, "files" | "path">, wanted: (path: string) 
     console.log(`   ${(statSync(node.path(path)).mode & 0o777).toString(8)} ${path}`);
 }
 
+const { values: flags } = parseArgs({ options: { keep: { type: "boolean" } } });
 const sandbox = await Sandbox.start();
 const ticker = setInterval(showLogs, 100);
 try {
@@ -73,6 +76,8 @@ try {
   showFiles(worker, (path) => !/^\/(run|sys|var\/(cache|lib)\/nodeup|etc\/(hosts|os-release))/.test(path));
   console.log(`\nLook at them under ${worker.root}\nThe control plane's are under ${master.root}`);
   console.log("The binaries there are placeholders, and no unit or pod was started.");
+  if (flags.keep) await stayUp({ sandbox, master, worker, follow });
+  else console.log("To leave the sandbox up and break things yourself: npm start -- --keep");
 } finally {
   clearInterval(ticker);
   showLogs();

@@ -28,6 +28,10 @@ export class FakeClock implements Clock {
     return this.#elapsed;
   }
 
+  uptime(): number {
+    return this.#elapsed;
+  }
+
   after(ms: number, callback: () => void): () => void {
     const timer: Timer = { due: this.#elapsed + Math.max(0, ms), order: this.#made++, callback };
     this.#push(timer);

@@ -48,7 +48,7 @@ export interface SystemContext extends FileContext {
 }
 
 export interface Handler<T> {
-  /** For the dry run and drift. It only reads, and gives nothing when `apply` would change nothing. */
+  /** For the dry run. It only reads, and gives nothing when `apply` would change nothing. */
   check(task: T, context: CheckContext): Promise<Change | undefined> | Change | undefined;
   apply(task: T, context: FileContext): Promise<Outcome>;
 }

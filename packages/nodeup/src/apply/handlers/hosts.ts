@@ -26,6 +26,11 @@ export function withRecords(text: string, records: HostsTask["records"]): string
   return [outside.join("\n").trimEnd(), "", BEGIN, ...block, END, ""].join("\n");
 }
 
+/** The part of a hosts file that is ours to keep. Other programs add lines around it. */
+export function blockOf(text: string): string {
+  return text.slice(text.indexOf(BEGIN), text.indexOf(END));
+}
+
 export async function applyHosts({ path, records }: HostsTask, { root, beforeChange }: FileContext): Promise<Outcome> {
   const before = (await root.readText(path)) ?? "";
   const after = withRecords(before, records);

@@ -22,7 +22,7 @@ function startedThisBoot(root: Root): Markers {
 }
 
 /** Hooks that systemd would not start. The start stays owed, even if an older definition has run. */
-function refusedThisBoot(root: Root): Markers {
+export function refusedThisBoot(root: Root): Markers {
   return new Markers(root, `${RUN_DIRECTORY}/refused.v1`);
 }
 

@@ -5,6 +5,7 @@ import { Mirror } from "../../downloads/mirror.ts";
 import { type Fetch, raceMirrors } from "../../downloads/race.ts";
 import type { Plan } from "../../plan/assemble.ts";
 import type { Examination } from "../../sources/examination.ts";
+import { readWatchList } from "../../status/health/watch-list.ts";
 
 export async function checkAssets({ tasks }: Plan, exam: Examination): Promise<void> {
   const { checkup, services, signal } = exam;
@@ -26,7 +27,8 @@ export async function checkAssets({ tasks }: Plan, exam: Examination): Promise<v
     badMirrors.push(...(await tryMirrors(source, exam)));
     return "streamed";
   });
-  if (altered.length > 0) errors.unshift(drifted(altered));
+  // With a watch list, the link of the files says so.
+  if (altered.length > 0 && !(await readWatchList(services.root))) errors.unshift(drifted(altered));
   if (errors.length > 0) throw combine(errors);
   const cached = values.filter((where) => where === "cached").length;
   const evidence = `${all.size - needed.size} installed, ${cached} cached, ${needed.size - cached} served with the right hash`;

@@ -13,7 +13,11 @@ import { CONTROLLER_LINKS } from "../../sources/controller/source.ts";
 import { type Examination, type NodeEvidence, trueTime } from "../../sources/examination.ts";
 import type { Source } from "../../sources/source.ts";
 import { holdsValidCredentials } from "../../state/identity.ts";
-import { type Documents, isCurrent, loadNodeState, type NodeState } from "../../state/node-state.ts";
+import { type Documents, isCurrent, loadNodeState, type NodeState, STATE_FILE } from "../../state/node-state.ts";
+import { inspectMachine, MACHINE_LINKS } from "../../status/health/index.ts";
+import { failedTask, LAST_RUN } from "../../status/health/last-run.ts";
+import { API_SERVER, excuseStart } from "../../status/health/node.ts";
+import { readSeen } from "../../status/health/seen.ts";
 import type { Services } from "../../system/services.ts";
 import { checkApiServer } from "./api-server.ts";
 import { checkAssets } from "./assets.ts";
@@ -35,15 +39,34 @@ export async function runDoctor(settings: Settings, services: Services, { signal
   const checkup = new Checkup(signal);
   const patienceMs = Math.min(PATIENCE_MS, settings["task-timeout"]);
   await examine(settings, { checkup, services, patienceMs, signal });
-  print(checkup.render(settings.output));
+  await addMachine(checkup, services, signal);
+  print(checkup.render("nodeup", settings.output));
   return checkup.firstBroken ? 1 : 0;
+}
+
+/** The steps of a run that the live links try again, and explain better. */
+const TRIED_AGAIN = /^(InstanceIdentity|NodeConfig|ConfirmConfig|BootstrapClient|Fetch\/Certificates)?$/;
+
+/** Adds the links that `status` and the agent judge, in their very words. */
+async function addMachine(checkup: Checkup, services: Services, signal: AbortSignal): Promise<void> {
+  const { root, exec } = services;
+  const isExplained = checkup.findings.some(
+    ({ link, result }) => result === "failed" && ![...MACHINE_LINKS, API_SERVER].includes(link),
+  );
+  const { run, checkup: machine } = await inspectMachine(services, { thorough: true, now: trueTime(services) }, signal);
+  for (const finding of machine.findings) if (finding.link !== API_SERVER) checkup.merge(finding);
+  if (exec ?? (await readSeen(root)).node) await excuseStart(checkup, services);
+  // Ahead of a join, or on a node that is kOps's, no run is owed.
+  if (!run && !(exec && (await root.exists(STATE_FILE)))) checkup.skip("nodeup has not run in this boot", LAST_RUN);
+  else if (isExplained && TRIED_AGAIN.test(failedTask(run)?.id ?? ""))
+    checkup.excuse([LAST_RUN], "a link below says why");
 }
 
 async function examine({ conf, arch, "kops-release": release }: Settings, exam: Examination): Promise<void> {
   const { checkup, services, signal } = exam;
-  checkup.expect("config", "IMDS", "credentials", "clock");
+  checkup.expect(LAST_RUN, "config", "IMDS", "credentials", "clock");
   const { source, stored } = (await checkup.check("config", () => checkConfig(conf, exam))) ?? {};
-  checkup.expect(...new Set([...(source?.links ?? CONTROLLER_LINKS), "assets", "kubelet", "API server"]));
+  checkup.expect(...new Set([...(source?.links ?? CONTROLLER_LINKS), "assets", ...MACHINE_LINKS, API_SERVER]));
   // Only a worker's boot config has the CA.
   const heldCa = async (): Promise<string> =>
     source?.boot.ConfigServer?.CACertificates ?? (await services.root.readText(CA_FILE)) ?? "";

@@ -1,16 +1,12 @@
-import { DaemonError, withTimeout } from "@nodeboot/daemon";
+import { DaemonError } from "@nodeboot/daemon";
 import { type Credential, credentialFault, expiryOf } from "../../pki/certificates.ts";
 import { trueTime } from "../../sources/examination.ts";
 import { nodeNameIn, previousOwner, readKubeletCredential } from "../../state/identity.ts";
 import type { NodeState } from "../../state/node-state.ts";
-import type { Exec } from "../../system/exec.ts";
 import { KUBELET_KUBECONFIG } from "../../system/paths.ts";
-import { Systemd } from "../../system/systemd.ts";
 import type { NodeExamination } from "./index.ts";
 
-const UNIT = "kubelet.service";
 const DAY_MS = 86_400_000;
-const WARN_DAYS = 30;
 
 export interface KubeletLogin {
   readonly nodeName: string;
@@ -39,19 +35,11 @@ export async function checkKubelet(
   const days = Math.floor((expiryOf(login.credential) - trueTime(services)) / DAY_MS);
   const evidence = `the credentials of ${login.nodeName} are valid for ${days} days`;
   if (warming) {
-    checkup.pass("kubelet", `${evidence}; kubelet is off on purpose while the instance is in a warm pool`);
-    checkup.skip("an instance in a warm pool does not register", "API server");
+    checkup.pass("kubelet", evidence);
+    checkup.skip("an instance in a warm pool does not register: kubelet is off on purpose", "API server");
     return undefined;
   }
-  const { exec, clock } = services;
-  await checkup.check("kubelet", async () => {
-    if (exec) await withTimeout(clock, exam.patienceMs, exam.signal, (signal) => requireActive(exec, signal));
-    const message = `${evidence}; ${exec ? `${UNIT} is active` : "the unit is not looked at under --root"}`;
-    // A node that signs for itself has a link for all its certificates.
-    if (days >= WARN_DAYS || exam.runsApiServer) return checkup.pass("kubelet", message);
-    const hint = "replace the instance before then; the controller renews nothing for a Ready node";
-    checkup.fail("kubelet", new DaemonError("CERTIFICATES_EXPIRING", message, { hint }), "warning");
-  });
+  checkup.pass("kubelet", evidence);
   return login;
 }
 
@@ -67,19 +55,4 @@ async function readLogin({ services, caBundle, runsApiServer }: NodeExamination)
   const fault = credentialFault(credential, { commonName: `system:node:${nodeName}`, caBundle }, trueTime(services));
   if (fault) throw invalid(fault);
   return { nodeName, credential };
-}
-
-async function requireActive(exec: Exec, signal: AbortSignal): Promise<void> {
-  const { LoadState, ActiveState, SubState } = await new Systemd(exec).show(UNIT, signal);
-  // A kubelet that keeps crashing is "activating".
-  if (ActiveState === "active") return;
-  const { stdout } = await exec(["journalctl", `--unit=${UNIT}`, "--lines=8", "--output=cat", "--no-pager"], {
-    signal,
-  });
-  const lines = stdout.split("\n").flatMap((line) => (line ? `\n    ${line.slice(0, 400)}` : []));
-  throw new DaemonError(
-    "KUBELET_NOT_RUNNING",
-    `${UNIT} is ${LoadState}, ${ActiveState} (${SubState})${lines.join("")}`,
-    { hint: "read `journalctl -u kubelet -u containerd -b`" },
-  );
 }

@@ -57,7 +57,7 @@ function mount(volume: Volume, all: readonly Volume[], dropIns: readonly Task[],
 }
 
 /** As `systemd-escape --path --suffix=mount` gives it: systemd accepts no other name for the unit. */
-function mountUnit(path: string): string {
+export function mountUnit(path: string): string {
   const escaped = path
     .slice(1)
     .replace(/^\.|[^\w:./]/gu, (character) => Buffer.from(character).toString("hex").replace(/../g, "\\x$&"));

@@ -1,0 +1,199 @@
+# promtool test rules monitoring/alerts.test.yaml
+rule_files: [alerts.yaml]
+tests:
+  - name: NodeupFault
+    interval: 1m
+    input_series:
+      - series: 'nodeup_fault{instance="bad",link="kubelet",code="KUBELET_NOT_RUNNING"}'
+        values: 1x10
+      - series: 'nodeup_fault{instance="good",link="kubelet",code="KUBELET_NOT_RUNNING"}'
+        values: 1 stale
+    alert_rule_test:
+      - { alertname: NodeupFault, eval_time: 1m, exp_alerts: [] }
+      - alertname: NodeupFault
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: bad, link: kubelet, code: KUBELET_NOT_RUNNING }
+            exp_annotations:
+              summary: "bad has a fault in kubelet (KUBELET_NOT_RUNNING)"
+              description: "Run `nodeup status` there."
+  - name: NodeupRunNotFinished
+    interval: 1m
+    input_series:
+      - series: 'nodeup_link_healthy{instance="bad",link="last run"}'
+        values: 0x20
+      - series: 'nodeup_link_healthy{instance="good",link="last run"}'
+        values: 0x3 1x20
+    alert_rule_test:
+      - { alertname: NodeupRunNotFinished, eval_time: 10m, exp_alerts: [] }
+      - alertname: NodeupRunNotFinished
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: bad, link: last run }
+            exp_annotations:
+              summary: "bad is not configured"
+              description: "Run `nodeup doctor` there."
+  - name: NodeupNodeNotReady
+    interval: 1m
+    input_series:
+      - series: 'nodeup_link_healthy{instance="bad",link="API server"}'
+        values: 0x20
+      - series: 'nodeup_link_healthy{instance="good",link="API server"}'
+        values: 0x3 1x20
+    alert_rule_test:
+      - { alertname: NodeupNodeNotReady, eval_time: 5m, exp_alerts: [] }
+      - alertname: NodeupNodeNotReady
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: bad, link: API server }
+            exp_annotations:
+              summary: "bad is not Ready, or cannot reach the API server"
+              description: "Run `nodeup doctor` there."
+  - name: NodeupFilesDrifted
+    interval: 1m
+    input_series:
+      - series: 'nodeup_drifted_files{instance="bad"}'
+        values: 2x20
+      - series: 'nodeup_drifted_files{instance="good"}'
+        values: 0x20
+    alert_rule_test:
+      - { alertname: NodeupFilesDrifted, eval_time: 5m, exp_alerts: [] }
+      - alertname: NodeupFilesDrifted
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: bad }
+            exp_annotations:
+              summary: "bad has 2 files that are not as nodeup wrote them"
+              description: "Run `nodeup status` there."
+  - name: NodeupCertificateExpiring
+    interval: 1m
+    input_series:
+      - series: 'nodeup_certificate_expiry_timestamp_seconds{instance="bad",name="k"}'
+        values: 1728000x70
+      - series: 'nodeup_certificate_expiry_timestamp_seconds{instance="good",name="k"}'
+        values: 2505600x70
+    alert_rule_test:
+      - { alertname: NodeupCertificateExpiring, eval_time: 30m, exp_alerts: [] }
+      - alertname: NodeupCertificateExpiring
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: bad }
+            exp_annotations:
+              summary: "A certificate of bad expires within 21 days"
+              description: "Replace a worker. On a control plane, see why renewal is held up."
+  - name: NodeupHandedOver
+    interval: 1m
+    input_series:
+      - series: 'nodeup_handed_over{instance="bad"}'
+        values: 1x10
+      - series: 'nodeup_handed_over{instance="good"}'
+        values: 0x10
+    alert_rule_test:
+      - { alertname: NodeupHandedOver, eval_time: 1m, exp_alerts: [] }
+      - alertname: NodeupHandedOver
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: info, instance: bad }
+            exp_annotations:
+              summary: "bad was set up by kOps's own nodeup"
+              description: "`nodeup status` there gives the reason."
+  - name: NodeupSilent
+    interval: 1m
+    input_series:
+      - series: 'nodeup_metrics_timestamp_seconds{instance="bad"}'
+        values: 0x20
+      - series: 'nodeup_metrics_timestamp_seconds{instance="good"}'
+        values: 0+60x20
+    alert_rule_test:
+      - { alertname: NodeupSilent, eval_time: 5m, exp_alerts: [] }
+      - alertname: NodeupSilent
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: bad }
+            exp_annotations:
+              summary: "nodeup's agent on bad is not watching the node"
+              description: "See `systemctl status kops-configuration` there."
+  - name: ProtokubeUnhealthy
+    interval: 1m
+    input_series:
+      - series: 'protokube_healthy{instance="bad"}'
+        values: 0x20
+      - series: 'protokube_healthy{instance="good"}'
+        values: 0x3 1x20
+    alert_rule_test:
+      - { alertname: ProtokubeUnhealthy, eval_time: 5m, exp_alerts: [] }
+      - alertname: ProtokubeUnhealthy
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: bad }
+            exp_annotations:
+              summary: "protokube on bad cannot keep every name"
+              description: "Run `protokube doctor` there."
+  - name: ProtokubeRecordStale
+    interval: 1m
+    input_series:
+      - series: 'protokube_record_age_seconds{instance="bad",name="k"}'
+        values: 0+60x20
+      - series: 'protokube_record_age_seconds{instance="good",name="k"}'
+        values: 30x20
+    alert_rule_test:
+      - { alertname: ProtokubeRecordStale, eval_time: 10m, exp_alerts: [] }
+      - alertname: ProtokubeRecordStale
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: bad, name: k }
+            exp_annotations:
+              summary: "bad has not read k for over 10 minutes"
+              description: "Run `protokube doctor` there."
+  - name: ProtokubeRecordUnanswered
+    interval: 1m
+    input_series:
+      - series: 'protokube_record_answering_values{instance="bad",name="k"}'
+        values: 0x20
+      - series: 'protokube_record_answering_values{instance="good",name="k"}'
+        values: 1x20
+    alert_rule_test:
+      - { alertname: ProtokubeRecordUnanswered, eval_time: 5m, exp_alerts: [] }
+      - alertname: ProtokubeRecordUnanswered
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: bad, name: k }
+            exp_annotations:
+              summary: "No address in k answers bad"
+              description: "New nodes cannot join. Check kops-controller."
+  - name: ProtokubeRecordFlapping
+    interval: 1m
+    input_series:
+      - series: 'protokube_record_writes_total{instance="bad",name="k"}'
+        values: 0+1x30
+      - series: 'protokube_record_writes_total{instance="good",name="k"}'
+        values: 1x30
+    alert_rule_test:
+      - { alertname: ProtokubeRecordFlapping, eval_time: 5m, exp_alerts: [] }
+      - alertname: ProtokubeRecordFlapping
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: bad, name: k }
+            exp_annotations:
+              summary: "bad keeps changing k"
+              description: "Look for another writer, or a controller that comes and goes."
+  - name: ProtokubeSilent
+    interval: 1m
+    input_series:
+      - series: 'protokube_running{instance="bad"}'
+        values: 1x3 stale
+      - series: 'protokube_running{instance="good"}'
+        values: 1x3 stale
+      - series: 'up{instance="bad"}'
+        values: 1x20
+      - series: 'up{instance="good"}'
+        values: 1x3 stale
+    alert_rule_test:
+      - { alertname: ProtokubeSilent, eval_time: 3m, exp_alerts: [] }
+      - alertname: ProtokubeSilent
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: bad }
+            exp_annotations:
+              summary: "protokube on bad is not running"
+              description: "See `systemctl status protokube-dns` there."

@@ -1,0 +1,161 @@
+import { createReadStream } from "node:fs";
+import { stat } from "node:fs/promises";
+import { release } from "node:os";
+import { text } from "node:stream/consumers";
+import { gzipSync } from "node:zlib";
+import {
+  describeBuild,
+  errorMessage,
+  MiB,
+  parseJson,
+  type Runtime,
+  withTimeout,
+  writeFileAtomic,
+} from "@nodeboot/daemon";
+import { Header } from "tar";
+import type { Settings } from "../../options.ts";
+import { CONTAINERD_UNIT, KUBELET_UNIT } from "../../plan/make-task.ts";
+import { readWatchList } from "../../status/health/watch-list.ts";
+import type { Argv } from "../../system/exec.ts";
+import { OWN_UNIT } from "../../system/paths.ts";
+import type { Root } from "../../system/root.ts";
+import type { Services } from "../../system/services.ts";
+import { runDoctor } from "../doctor/index.ts";
+import { showStatus } from "../status.ts";
+import { masker } from "./mask.ts";
+import { knownSecrets } from "./secrets.ts";
+
+const JOURNAL_LINES = 5000;
+const LOG_TAIL_BYTES = MiB;
+const COMMAND_PATIENCE_MS = 15_000;
+const BLOCK = 512;
+const PROTOKUBE_STATUS = "/var/lib/protokube/status.json";
+const JOURNALS = {
+  nodeup: [OWN_UNIT, "nodeup-launcher.service"],
+  containerd: [CONTAINERD_UNIT],
+  kubelet: [KUBELET_UNIT],
+  "cloud-init": ["cloud-init*", "cloud-config.service", "cloud-final.service"],
+};
+/** No command line, environment or description, which in a hook are the operator's own text. */
+const UNIT_PROPERTIES =
+  "Id,LoadState,ActiveState,SubState,UnitFileState,Result,NRestarts,ExecMainStatus,StateChangeTimestamp";
+
+/** Gathers what a ticket needs. A part that cannot be had says why, since a broken node is the usual case. */
+export async function writeBundle(
+  path: string,
+  settings: Settings,
+  services: Services,
+  runtime: Runtime,
+): Promise<void> {
+  const { root, exec, clock } = services;
+  const { signal } = runtime;
+  const printed = async (command: (runtime: Runtime) => Promise<unknown>): Promise<string> => {
+    let text = "";
+    await command({ ...runtime, print: (line) => (text += `${line}\n`) });
+    return text;
+  };
+  const output = async (...argv: Argv): Promise<string> => {
+    if (!exec) return "no command is run under --root\n";
+    const { stdout, stderr } = await withTimeout(clock, COMMAND_PATIENCE_MS, signal, (signal) =>
+      exec(argv, { signal }),
+    );
+    return stdout + stderr;
+  };
+  const journal = (units: readonly string[]): Promise<string> =>
+    output(
+      "journalctl",
+      ...units.map((unit) => `--unit=${unit}`),
+      `--lines=${JOURNAL_LINES}`,
+      "--output=short-iso-precise",
+      "--no-pager",
+    );
+  const status = (output: "text" | "json", timeline: boolean): Promise<string> =>
+    printed((runtime) => showStatus({ output, timeline }, services, runtime));
+  const [list, hasProtokube] = [await readWatchList(root), await root.exists(PROTOKUBE_STATUS)];
+  const units = [
+    OWN_UNIT,
+    CONTAINERD_UNIT,
+    KUBELET_UNIT,
+    ...(list?.hooks ?? []),
+    ...(list?.mounts ?? []).map(({ unit }) => unit),
+  ];
+  const versions = async (): Promise<string> => {
+    const programs = (list?.files ?? [])
+      .map(({ path }) => path)
+      .filter((path) => /bin\/(kubelet|containerd|runc)$/.test(path));
+
+    const told = await Promise.all(
+      (programs.length > 0 ? programs : ["kubelet", "containerd", "runc"]).map((program) =>
+        output(program, "--version").catch(unavailable),
+      ),
+    );
+    return [
+      `${describeBuild("nodeup")}\n`,
+      `Linux ${release()} ${process.arch}\n`,
+      ...new Set(told),
+      await root.readText("/etc/os-release"),
+    ].join("");
+  };
+
+  const parts: Record<string, Promise<string>> = {
+    "status.txt": status("text", false),
+    "status.json": status("json", false),
+    "timeline.txt": status("text", true),
+    "doctor.txt": printed((runtime) => runDoctor({ ...settings, output: "text" }, services, runtime)),
+    "versions.txt": versions(),
+    "units.txt": output("systemctl", "show", `--property=${UNIT_PROPERTIES}`, "--", ...units),
+    ...Object.fromEntries(Object.entries(JOURNALS).map(([name, units]) => [`journal-${name}.txt`, journal(units)])),
+    "cloud-init-output.log": tailOf("/var/log/cloud-init-output.log", root),
+    ...(hasProtokube && {
+      "protokube-status.txt": exec ? output("protokube", "status") : tailOf(PROTOKUBE_STATUS, root),
+      "journal-protokube.txt": journal(["protokube-dns.service"]),
+    }),
+  };
+  const [secrets, ...texts] = await Promise.all([
+    knownSecrets(services, signal),
+    ...Object.values(parts).map((part) => part.catch(unavailable)),
+  ]);
+  signal.throwIfAborted();
+  const mask = masker(secrets);
+  const maskJson = (text: string): string =>
+    JSON.stringify(
+      parseJson(text) ?? text,
+      (_, value: unknown) => (typeof value === "string" ? mask(value) : value),
+      2,
+    );
+  const files = Object.keys(parts).map(
+    (name, index) => [name, (name.endsWith(".json") ? maskJson : mask)(texts[index] ?? "")] as const,
+  );
+  await writeFileAtomic(path, gzipSync(asTar(files, new Date(clock.now()))), { mode: 0o600 });
+  runtime.print(`wrote ${path}`);
+}
+
+function unavailable(error: unknown): string {
+  return `not available: ${errorMessage(error)}\n`;
+}
+
+async function tailOf(path: string, root: Root): Promise<string> {
+  const located = await root.locate(path);
+  const start = Math.max(0, (await stat(located)).size - LOG_TAIL_BYTES);
+  const tail = await text(createReadStream(located, { start, end: start + LOG_TAIL_BYTES }));
+  // Half of a secret would not be recognised.
+  return start > 0 ? tail.slice(tail.indexOf("\n") + 1) : tail;
+}
+
+/** In memory, so that a full disk does not keep the bundle from being written to another. */
+function asTar(files: readonly (readonly [name: string, text: string])[], mtime: Date): Buffer {
+  const members = files.flatMap(([name, text]) => {
+    const [header, content] = [Buffer.alloc(BLOCK), Buffer.from(text)];
+    new Header({
+      path: `nodeup-bundle/${name}`,
+      type: "File",
+      mode: 0o600,
+      uid: 0,
+      gid: 0,
+      size: content.length,
+      mtime,
+    }).encode(header);
+    return [header, content, Buffer.alloc(-content.length & (BLOCK - 1))];
+  });
+  return Buffer.concat([...members, Buffer.alloc(2 * BLOCK)]);
+}

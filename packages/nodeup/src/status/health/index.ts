@@ -1,0 +1,110 @@
+import { Checkup, DaemonError, errorMessage, SILENT_LOG, withTimeout } from "@nodeboot/daemon";
+import { certificateExpiries } from "../../state/expiries.ts";
+import { KUBELET_KUBECONFIG } from "../../system/paths.ts";
+import type { Services } from "../../system/services.ts";
+import { SETTLED } from "../files.ts";
+import { checkFiles, DriftFinder } from "./drift.ts";
+import { checkLastRun, LAST_RUN, type LastRun, readLastRun } from "./last-run.ts";
+import { API_SERVER } from "./node.ts";
+import { checkUnits } from "./units.ts";
+import { readWatchList } from "./watch-list.ts";
+
+const DAY_MS = 86_400_000;
+const WARN_DAYS = 30;
+const SYSTEMD_PATIENCE_MS = 15_000;
+const UNIT_LINKS = ["mounts", "containerd", "hooks", "kubelet"];
+
+/** In the order in which one breaks the next. */
+export const MACHINE_LINKS = ["mounts", "files", "certificates", "containerd", "hooks", "kubelet"];
+
+export type Host = Pick<Services, "root" | "exec" | "clock" | "dnsServer">;
+
+export interface Health extends LastRun {
+  readonly checkup: Checkup;
+  /** Undefined where files have not been compared. */
+  readonly drifted: readonly string[] | undefined;
+  /** In wall time, by name. */
+  readonly expiries: Readonly<Record<string, number>>;
+  /** kubelet runs, or would outside `--root`, so the API server should know the node. */
+  readonly expectsNode: boolean;
+}
+
+export interface Look {
+  /** Kept between looks, it spares reading a file twice. */
+  readonly finder?: DriftFinder;
+  readonly thorough?: boolean;
+  /** The wall time by which certificates are judged, where ours is known to be wrong. */
+  readonly now?: number;
+}
+
+/**
+ * The one judge of this machine, for the agent, `status` and `doctor` alike. It changes nothing, and asks nothing beyond
+ * the machine: the link of the API server is left for the caller to fill.
+ */
+export async function inspectMachine(host: Host, look: Look, signal: AbortSignal): Promise<Health> {
+  const { root, exec, clock } = host;
+  const checkup = new Checkup(signal);
+  checkup.expect(LAST_RUN, ...MACHINE_LINKS, API_SERVER);
+  const [last, list] = [await readLastRun(root), await readWatchList(root)];
+  const { run, phase, renewing } = last;
+  checkLastRun(last, checkup);
+
+  const expiries = (await checkup.check("certificates", () => certificateExpiries(root, SILENT_LOG))) ?? {};
+  checkExpiries(expiries, last, look.now ?? clock.now(), checkup);
+
+  // Until a run has ended well, a service that is down is only waiting for it.
+  const isSetUp = list !== undefined || SETTLED.includes(phase) || (!run && (await root.exists(KUBELET_KUBECONFIG)));
+  let drifted: string[] | undefined;
+  if (isSetUp && !list)
+    checkup.skip("no run of this nodeup has set the machine up in this boot", "mounts", "files", "hooks");
+  if (list && (phase === "joining" || renewing)) checkup.skip("a run is changing them", "files");
+  else if (list) {
+    const finder = look.finder ?? new DriftFinder(root);
+    const drift = await checkup.check("files", () => finder.find(list, look.thorough ?? false, signal));
+    if (drift) checkFiles(drift, list.files.length, checkup);
+    drifted = drift?.filter(({ isFault }) => isFault).map(({ line }) => line);
+  }
+
+  const warming = list?.warming ?? phase === "warming";
+  if (isSetUp && !exec) checkup.skip("units are not looked at under --root", ...UNIT_LINKS);
+  if (isSetUp && exec) {
+    const ranAt = run ? clock.uptime() - (clock.now() - run.startedAt - run.elapsedMs) : 0;
+    await checkup.check("containerd", () =>
+      withTimeout(clock, SYSTEMD_PATIENCE_MS, signal, (signal) =>
+        checkUnits(list, warming, { root, exec, clock, checkup, ranAt, signal }),
+      ).catch(cannotAsk),
+    );
+  }
+  if (warming) checkup.skip("an instance in a warm pool does not register", API_SERVER);
+  const kubelet = checkup.findings.find(({ link }) => link === "kubelet");
+  return {
+    ...last,
+    checkup,
+    drifted,
+    expiries,
+    expectsNode: isSetUp && !warming && (!exec || kubelet?.result === "ok"),
+  };
+}
+
+function cannotAsk(error: unknown): never {
+  throw new DaemonError("SYSTEMD_UNREACHABLE", `cannot see the state of any unit: ${errorMessage(error)}`, {
+    hint: "try `systemctl status`",
+  });
+}
+
+function checkExpiries(expiries: Health["expiries"], { heldUp }: LastRun, now: number, checkup: Checkup): void {
+  const [first] = Object.entries(expiries).sort(([, a], [, b]) => a - b);
+  if (!first) return;
+  const [name, at] = first;
+  const days = Math.floor((at - now) / DAY_MS);
+  const evidence = days < 0 ? `the ${name} certificate has expired` : `the first to expire is ${name}, in ${days} days`;
+  if (days >= WARN_DAYS) return checkup.pass("certificates", evidence);
+  const hint = heldUp
+    ? `renewal is held up: ${heldUp.message}`
+    : "replace a worker before they expire; the agent renews those of a control plane in place";
+  checkup.fail(
+    "certificates",
+    new DaemonError("CERTIFICATES_EXPIRING", evidence, { hint }),
+    days < 0 ? "failed" : "warning",
+  );
+}

@@ -1,0 +1,41 @@
+import { execFileSync } from "node:child_process";
+import { statSync, writeFileSync } from "node:fs";
+import t from "tap";
+import { startCluster } from "../support/sandbox.ts";
+import { leaks, seedSecrets } from "../support/seeded-secrets.ts";
+
+const tar = (...args) => execFileSync("tar", args, { encoding: "utf8" });
+
+t.test("a bundle tells of the node, and holds none of its secrets", async (t) => {
+  const { sandbox, worker } = await startCluster(t);
+  seedSecrets(sandbox, worker);
+  t.match(await worker.nodeup().exited, { status: 0 });
+  const { log, secrets } = leaks(sandbox, worker.read("/srv/kubernetes/kubelet-server.key"));
+  worker.write("/var/log/cloud-init-output.log", `-----BEGIN RSA PRIVATE KEY-----\n${log}the last line\n`);
+  const file = `${worker.directory}/ticket.tar.gz`;
+  writeFileSync(file, "", { mode: 0o644 });
+  t.match(await worker.nodeup("bundle", file).exited, { status: 0 });
+  t.equal(statSync(file).mode & 0o777, 0o600);
+  const all = tar("-xzOf", file);
+  t.same(
+    secrets.filter((secret) => all.includes(secret)),
+    [],
+  );
+  for (const text of [
+    "it said [masked] and went on",
+    "the last line",
+    "the critical path",
+    "Ubuntu 24.04",
+    "authentication",
+  ])
+    t.match(all, text);
+  t.match(JSON.parse(tar("-xzOf", file, "nodeup-bundle/status.json")), { phase: "configured" });
+});
+
+t.test("a node that has nothing gets one too, and no other file is overwritten", async (t) => {
+  const { worker } = await startCluster(t);
+  await worker.imds.stop();
+  t.match(await worker.nodeup("bundle", "a.tgz").exited, { status: 0 });
+  t.match(tar("-xzOf", `${worker.directory}/a.tgz`), /NOT_RUN[^]*IMDS_UNREACHABLE/);
+  t.match(await worker.nodeup("bundle", worker.conf).exited, { status: 2 });
+});
