@@ -39,3 +39,30 @@ t.test("a node that has nothing gets one too, and no other file is overwritten",
   t.match(tar("-xzOf", `${worker.directory}/a.tgz`), /NOT_RUN[^]*IMDS_UNREACHABLE/);
   t.match(await worker.nodeup("bundle", worker.conf).exited, { status: 2 });
 });
+
+t.test("secrets are masked after a refusal too, and so are those that only their shape betrays", async (t) => {
+  const { sandbox, worker } = await startCluster(t);
+  seedSecrets(sandbox, worker);
+  worker.write("/etc/os-release", "ID=alpine\nVERSION_ID=3\n");
+  t.match(await worker.nodeup().exited, { status: 2 });
+  const { log, secrets } = leaks(sandbox, "");
+  const commands = [
+    "aws configure set aws_secret_access_key SWORD",
+    "curl -u admin:SWORD",
+    "mysql -u a -pSWORD",
+    "docker login -u a -p SWORD",
+    "glpat-0123SWORD",
+    "Cookie: session=SWORD",
+    "<password>SWORD</password>",
+    "PGPASSWORD='two SWORD'",
+    '{\\"token\\":\\"a SWORD\\"}',
+  ];
+  worker.write("/var/log/cloud-init-output.log", log + commands.join("\n"));
+  await worker.nodeup("bundle", "a.tgz").exited;
+  const all = tar("-xzOf", `${worker.directory}/a.tgz`);
+  t.same(
+    [...secrets, "SWORD"].filter((secret) => all.includes(secret)),
+    [],
+  );
+  t.match(all, "docker login -u a -p [masked]");
+});

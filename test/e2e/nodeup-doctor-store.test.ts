@@ -7,6 +7,7 @@ import { snapshot } from "../support/snapshot.ts";
 
 const DAY = 86_400_000;
 const MANIFEST = "/etc/kubernetes/manifests/kube-apiserver.manifest";
+const DRIFTED = "failed files FILES_DRIFTED";
 const SERVING = "/srv/kubernetes/kubelet-server";
 t.jobs = 2;
 
@@ -56,7 +57,8 @@ t.test("before the set-up it reads the store, and vouches for nothing else", asy
   const before = snapshot(node);
   t.equal(
     outline(await doctor(node)),
-    "config, IMDS, credentials, clock, store, plan, assets, certificates skipped, kubelet skipped, etcd skipped, " +
+    "last run skipped, config, IMDS, credentials, clock, store, plan, assets, mounts skipped, files skipped, " +
+      "certificates skipped, containerd skipped, hooks skipped, kubelet skipped, etcd skipped, " +
       "API server skipped, kops-controller skipped, record skipped",
   );
   t.same(snapshot(node), before);
@@ -74,7 +76,8 @@ t.test("on a control plane", async (t) => {
   const healthy = await expect([], /saved config[^]*in 4\d\d days[^]*is healthy[^]*is Ready[^]*with this instance/);
   t.equal(
     outline(healthy),
-    "config, IMDS, credentials, clock, store, plan, assets, certificates, kubelet, etcd, API server, kops-controller, record",
+    "last run, config, IMDS, credentials, clock, store, plan, assets, mounts skipped, files, certificates, " +
+      "containerd skipped, hooks skipped, kubelet, etcd, API server, kops-controller, record",
   );
   t.notMatch(healthy.text, "PRIVATE KEY");
   t.same(node.controller.callsTo("/bootstrap"), []);
@@ -110,12 +113,15 @@ t.test("under dns=none there is no record, and certificates are judged as they l
     replace(`${SERVING}.key`, key);
   };
   await serve(sandbox.ca, 10.5 * DAY);
-  const found = await expect(["warning certificates CERTIFICATES_EXPIRING"], /kubelet-server.crt, in 10 days/);
+  const found = await expect([DRIFTED, "warning certificates CERTIFICATES_EXPIRING"], /kubelet-server.crt, in 10 days/);
   t.match(outline(found), /kops-controller, record skipped$/);
 
   await serve(sandbox.ca, -DAY);
   rmSync(node.path("/var/lib/kube-proxy/kubeconfig"));
-  const broken = await expect(["failed certificates CERTIFICATE_FILE_INVALID"], /kubelet-server.crt expired on/);
+  const broken = await expect(
+    [DRIFTED, "failed certificates CERTIFICATE_FILE_INVALID"],
+    /kubelet-server.crt expired on/,
+  );
   t.match(broken.text, "/var/lib/kube-proxy/kubeconfig is missing");
 });
 
@@ -129,5 +135,9 @@ t.test("on an API server, whose etcd is elsewhere", async (t) => {
   t.match(outline(found), /API server, kops-controller skipped, record skipped$/);
 
   rmSync(node.path(MANIFEST));
-  await expect(["failed etcd FILES_DRIFTED"], /kube-apiserver.manifest is missing/);
+  node.write("/srv/kubernetes/kube-apiserver/service-account.pub", "");
+  await expect(
+    [DRIFTED, "failed etcd FILES_DRIFTED"],
+    /^(?=[^]*service-account.pub has been changed)[^]*kube-apiserver.manifest is missing/,
+  );
 });

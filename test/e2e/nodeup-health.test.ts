@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { readFileSync, rmSync, statSync } from "node:fs";
+import { readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { ApiServer, until } from "@nodeboot/sandbox";
 import t from "tap";
@@ -131,4 +131,20 @@ t.test("protokube's metrics follow its record", async (t) => {
   t.match(run.stderr.split("\n")[0], /protokube .* commit \w+/);
   sandbox.masterRole.deny("route53:ListResourceRecordSets");
   await t.resolves(metricsMatch(file, /^protokube_errors_total{code="AWS_DENIED"} [1-9][^]*^protokube_healthy 0$/m));
+});
+
+t.test("a reload that keeps failing is told once, and not as a failed join", async (t) => {
+  const { worker } = await startCluster(t);
+  worker.write("/dev/console", "");
+  await worker.nodeup().exited;
+  const conf = readFileSync(worker.conf);
+  writeFileSync(worker.conf, "bad: [");
+  for (let tries = 0; tries < 2; tries++) await worker.nodeup().exited;
+  t.match([await status(worker), await doctor(worker)], Array(2).fill({ status: 1, firstBroken: "last run" }));
+  writeFileSync(worker.conf, conf);
+  await worker.nodeup().exited;
+  t.match(
+    worker.read("/dev/console"),
+    /^nodeup: a run on this joined node has failed: .*\nnodeup: node .* is configured.*\n$/,
+  );
 });

@@ -28,8 +28,9 @@ async function bootWorker(t, edit) {
   const root = await GuestRoot.create(lab, worker);
   const guest = await Container.boot(lab, root);
   await guest.sh(stageProvisioning(root, "worker"));
+  await guest.reboot();
   root.write("/opt/kops/conf/kube_env.yaml", readFileSync(worker.conf));
-  await guest.sh(`systemctl daemon-reload; systemctl start --no-block ${NODEUP_UNIT}`);
+  await guest.sh(`systemctl start --no-block ${NODEUP_UNIT}`);
 
   const onConsole = (pattern) => until(() => pattern.test(readFileSync(`${root.directory}.console`, "utf8")), 120_000);
   const verdicts = () =>
@@ -77,13 +78,13 @@ t.test("a crash loop", async (t) => {
   await t.test("of kubelet, which is active most of the time", (t) =>
     breakAndMend(t, {
       ...crashLoop("kubelet", "echo command failed: unknown flag; sleep 4"),
-      words: "keeps failing.*unknown flag",
+      words: "fail.*restarted.*unknown flag",
     }),
   );
   await t.test("of containerd", (t) =>
     breakAndMend(t, {
       ...crashLoop("containerd", "echo containerd: failed to load TOML"),
-      words: "keeps failing.*load TOML",
+      words: "fail.*restarted.*load TOML",
     }),
   );
 });
@@ -124,7 +125,7 @@ t.test("a misspelt package, a failed hook and a deleted runc, and then a bundle"
     await guest.sh(
       "systemd-run --wait --unit=cloud-init-careless cat /var/log/cloud-init-output.log; journalctl --sync",
     );
-    t.match(await guest.journal("-t nodeup"), secrets[3], "the hook's secret is in our journal");
+    t.notMatch(await guest.journal("-t nodeup"), secrets[3], "the secret that the hook printed was not passed on");
     const all = await guest.sh("nodeup bundle /root/b.tar.gz; stat -c %a /root/b.tar.gz; tar -xzOf /root/b.tar.gz");
     t.same(
       secrets.filter((secret) => all.includes(secret)),

@@ -57,11 +57,10 @@ void runProgram({
     const dryrun = options.dryrun || options.target === "dryrun";
     if (operands[0] === "bundle") {
       const [, path = "", ...extra] = operands;
-      if (!/\.(tar\.gz|tgz)$/i.test(path) || extra.length > 0 || dryrun)
-        throw usageError("bundle takes one FILE.tar.gz, and has no dry run");
-      await (
-        await import("./commands/bundle/index.ts")
-      ).writeBundle(path, settings, await services(SILENT_LOG), runtime);
+      if (!/\.(tar\.gz|tgz)$/i.test(path) || extra.length > 0)
+        throw usageError("bundle takes one file, whose name ends in .tar.gz");
+      if (dryrun) throw usageError("bundle has no dry run");
+      await (await import("./commands/bundle.ts")).writeBundle(path, settings, await services(SILENT_LOG), runtime);
       return 0;
     }
     if (!options["agent-order"]) runtime.log.info(describeBuild("nodeup"));

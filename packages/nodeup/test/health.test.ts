@@ -14,7 +14,7 @@ const LIST = { hooks: ["warm.service"], mounts: [{ path: "/data", unit: "data.mo
 const answering = (stdout) => async () => ({ status: 0, stdout, stderr: "" });
 
 /** The links that are not sound, an hour after the boot and `sinceRunMs` after the run. */
-async function trouble(t, states, { sinceRunMs = 30 * MINUTE, warming = false } = {}) {
+async function trouble(t, states, { sinceRunMs = 30 * MINUTE, warming = false, periodS = 3 } = {}) {
   const [clock, checkup] = [new FakeClock(), new Checkup(signal)];
   await clock.advance(60 * MINUTE);
   const show = (unit) =>
@@ -22,7 +22,13 @@ async function trouble(t, states, { sinceRunMs = 30 * MINUTE, warming = false } 
       .map((pair) => `${pair.join("=")}\n`)
       .join("");
   const exec = (argv) =>
-    answering(argv[0] === "systemctl" ? argv.slice(4).map(show).join("\n") : "Error: its own words\n")();
+    answering(
+      argv[0] === "systemctl"
+        ? argv.slice(4).map(show).join("\n")
+        : argv.includes("--lines=2")
+          ? `[ 100.0] a\n[${100 + periodS}.0] a\n`
+          : "Error: its own words\n",
+    )();
   const ranAt = clock.uptime() - sinceRunMs;
   await checkUnits(LIST, warming, { root: new Root(t.testdirName), exec, clock, checkup, ranAt, signal });
   return checkup.findings
@@ -43,6 +49,8 @@ t.test("units", async (t) => {
     [{}, /^$/],
     [{ "kubelet.service": startedAgo(1) }, /^failed kubelet: .*restarted 17 times; last error: Error: its own words$/],
     [{ "kubelet.service": startedAgo(20) }, /^$/],
+    [{ "kubelet.service": startedAgo(20) }, /^failed kubelet/, { periodS: 25 }],
+    [{ "kubelet.service": startedAgo(40) }, /^$/, { periodS: 25 }],
     [{ "containerd.service": crashed }, /^failed containerd: .*keeps failing/],
     [{ "kubelet.service": dead }, /^failed kubelet: kubelet.service is loaded, inactive \(dead\)$/],
     [{ "kubelet.service": dead }, /^$/, { warming: true }],
@@ -65,6 +73,8 @@ t.test("units", async (t) => {
 });
 
 t.test("the last error is the program's own, from its last start", async (t) => {
+  const KILL = "a.service: Main process exited, code=killed, status=9/KILL";
+  const root = new Root(t.testdir({ etc: { environment: "https_proxy=http://me:hunter2.x@proxy" } }));
   const death = [
     "a.service: Main process exited, code=exited, status=1/FAILURE",
     "a.service: Failed with result 'exit-code'.",
@@ -78,8 +88,16 @@ t.test("the last error is the program's own, from its last start", async (t) => 
       "a.service: Failed at step EXEC spawning /b: No such file",
     ],
     [["Starting a...", "no luck", ...death], "no luck"],
+    [["Started a.", "error: unrelated", KILL, "Started a."], KILL],
+    [
+      ["Started a.", "error: refused hunter2.x and password='a b'", ...death],
+      "error: refused [masked] and password=[masked]",
+    ],
   ])
-    t.equal(await lastErrorOf("a.service", answering(lines.join("\n")), signal), `; last error: ${expected}`);
+    t.equal(
+      await lastErrorOf("a.service", { root, exec: answering(lines.join("\n")), signal }),
+      `; last error: ${expected}`,
+    );
 });
 
 t.test("a join's time spans its runs, and a node has five minutes from then to get its network", async (t) => {

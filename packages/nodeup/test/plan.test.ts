@@ -149,6 +149,6 @@ t.test("everything unsupported is named in one refusal", async (t) => {
   );
   t.throws(() => chooseSource({ CloudProvider: "gce", InstanceGroupRole: "ControlPlane" }), {
     code: "UNSUPPORTED",
-    message: /CloudProvider gce.*InstanceGroupRole ControlPlane.*no ConfigServer/,
+    message: /CloudProvider gce.*ConfigBase.*only s3/,
   });
 });

@@ -42,6 +42,7 @@ export class Monitor {
   #line = { faults: "", status: "" };
   /** The faults of the last look, by link. */
   #suspected: Seen["reported"] = {};
+  #hasAsked = false;
   #thoroughAt: number;
   #wake = (): void => {};
 
@@ -105,7 +106,12 @@ export class Monitor {
     const health = await inspectMachine(host, { finder: this.#finder, thorough }, signal);
     const seen = await readSeen(root);
     const [before, { readyAt }] = [JSON.stringify(seen), seen];
-    if (health.expectsNode && !health.renewing) await followNode(health.checkup, seen, host, random, signal);
+    if (health.expectsNode && !health.renewing) {
+      // What an earlier agent heard is no word on the node as it is now.
+      if (seen.node && !this.#hasAsked) seen.node.askAgainAt = 0;
+      this.#hasAsked = true;
+      await followNode(health.checkup, seen, host, random, signal);
+    }
     const times = joinTimes(await readTimings(root), seen.readyAt);
     if (seen.readyAt !== readyAt && times.readyMs !== undefined)
       log.info(`the node is Ready, ${formatDuration(times.readyMs)} after the join began`);
@@ -166,5 +172,7 @@ export class Monitor {
 
 /** The same for as long as the fault is, whatever counts and log lines its evidence holds. */
 function gistOf({ link, code, evidence }: Finding): string {
-  return link === API_SERVER ? `${code}` : `${code} ${evidence.split(LAST_ERROR)[0]?.replace(/\d+ times/, "")}`;
+  return link === API_SERVER
+    ? `${code}`
+    : `${code} ${evidence.replace(new RegExp(`${LAST_ERROR}.*?(?=; the hook |$)`, "g"), "").replace(/(has failed, and is|keeps failing, and has been) restarted.*/, "")}`;
 }

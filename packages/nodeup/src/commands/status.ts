@@ -12,7 +12,7 @@ import type { Options } from "../options.ts";
 import { loadNodeState } from "../state/node-state.ts";
 import { readDrift, readSlowestRun, type RunStatus, type TaskStatus } from "../status/files.ts";
 import { type Host, inspectMachine } from "../status/health/index.ts";
-import { API_SERVER, askIfReady, excuseStart } from "../status/health/node.ts";
+import { checkNode } from "../status/health/node.ts";
 import { readSeen } from "../status/health/seen.ts";
 import { criticalPath, drawTimeline } from "../status/timeline.ts";
 import { joinTimes, readTimings } from "../status/timings.ts";
@@ -32,14 +32,7 @@ export async function showStatus(
   const health = await inspectMachine(host, { thorough: known.length > 0 }, signal);
   const { run, phase, renewing, heldUp, checkup, drifted = known } = health;
   const seen = await readSeen(root);
-  if (health.expectsNode && (host.exec ?? seen.node)) {
-    await checkup.check(
-      API_SERVER,
-      () => askIfReady(host, signal),
-      ({ evidence }) => evidence,
-    );
-    await excuseStart(checkup, host);
-  } else if (health.expectsNode) checkup.skip("no kubelet runs under --root", API_SERVER);
+  if (health.expectsNode) await checkNode(checkup, host, signal);
 
   const certificates = Object.entries(health.expiries).map(([name, at]) => ({
     name,

@@ -12,16 +12,25 @@ export class SerialConsole {
   readonly #log: Log;
   readonly #told = new Set<string>();
   #writing = Promise.resolve();
+  #hasJoined = false;
 
   constructor(root: Root, log: Log) {
     this.#root = root;
     this.#log = log;
   }
 
+  /** Takes up where an earlier process of this boot left off. */
+  resume(hasJoined: boolean, toldCode: string | undefined): void {
+    this.#hasJoined = hasJoined;
+    if (toldCode) this.#told.add(toldCode);
+  }
+
   stuck(problem: Problem): void {
     if (this.#told.has(problem.code)) return;
     this.#told.add(problem.code);
-    this.say(`this node has not joined: ${describeProblem(problem)}`);
+    this.say(
+      `${this.#hasJoined ? "a run on this joined node has failed" : "this node has not joined"}: ${describeProblem(problem)}`,
+    );
   }
 
   /** Keeps an earlier line from misleading. */

@@ -11,7 +11,8 @@ import {
 import type { Job, Observer } from "../executor/executor.ts";
 import type { Root } from "../system/root.ts";
 import type { SerialConsole } from "./console.ts";
-import { keepSlowestRun, type RunStatus, type TaskStatus, writeRunStatus } from "./files.ts";
+import { keepSlowestRun, readRunStatus, type RunStatus, type TaskStatus, writeRunStatus } from "./files.ts";
+import { failedTask } from "./health/last-run.ts";
 import { recordRunEnd, recordRunStart } from "./timings.ts";
 
 const TICK_MS = 1000;
@@ -25,7 +26,7 @@ export interface Audience {
   readonly clock: Clock;
   readonly log: Log;
   readonly notifier: Pick<Notifier, "status" | "alive">;
-  readonly console: Pick<SerialConsole, "stuck" | "recovered" | "flushed">;
+  readonly console: Pick<SerialConsole, "resume" | "stuck" | "recovered" | "flushed">;
   readonly timeoutMs: number;
 }
 
@@ -44,9 +45,7 @@ export class Progress implements Observer {
   constructor(audience: Audience) {
     this.#audience = audience;
     this.#startedAt = { wall: audience.clock.now(), monotonic: audience.clock.monotonic() };
-    this.#writing = recordRunStart(audience.root, audience.clock)
-      .then(() => keepSlowestRun(audience.root))
-      .catch((error: unknown) => this.#cannotWrite(error));
+    this.#writing = this.#takeOver().catch((error: unknown) => this.#cannotWrite(error));
     audience.notifier.status("joining");
     this.#scheduleTick();
   }
@@ -86,6 +85,7 @@ export class Progress implements Observer {
   async end(phase: RunStatus["phase"], summary: string, failure?: DaemonError): Promise<void> {
     const { console, root, clock } = this.#audience;
     this.#cancelTick();
+    await this.#writing;
     // A deadline is only the messenger.
     if (failure)
       console.stuck({ ...plain(failure), code: (failure.cause as Partial<Problem> | undefined)?.code ?? failure.code });
@@ -96,6 +96,15 @@ export class Progress implements Observer {
       .catch((error: unknown) => this.#cannotWrite(error));
     this.#save(phase, summary, failure);
     await Promise.all([this.#writing, console.flushed()]);
+  }
+
+  async #takeOver(): Promise<void> {
+    const { root, clock, console } = this.#audience;
+    const [last, { settledAt }] = [await readRunStatus(root), await recordRunStart(root, clock)];
+    const stuckOn = failedTask(last)?.lastError;
+    const wasTold = last && (last.phase === "failed" || last.elapsedMs >= STUCK_AFTER_MS);
+    console.resume(settledAt !== undefined, wasTold ? (last.problem ?? stuckOn)?.code : undefined);
+    await keepSlowestRun(root);
   }
 
   #elapsed(): number {

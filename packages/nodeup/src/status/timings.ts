@@ -38,8 +38,9 @@ export async function readTimings(root: Root): Promise<Timings | undefined> {
 }
 
 /** Call it before the run's first status. */
-export async function recordRunStart(root: Root, clock: Clock): Promise<void> {
-  if (await readTimings(root)) return;
+export async function recordRunStart(root: Root, clock: Clock): Promise<Timings> {
+  const known = await readTimings(root);
+  if (known) return known;
   const now = clock.uptime();
   const runs = [await readSlowestRun(root), await readRunStatus(root)];
   // A nodeup that kept no timings has joined in this boot, and its slowest run was that join.
@@ -48,7 +49,7 @@ export async function recordRunStart(root: Root, clock: Clock): Promise<void> {
     .sort((a, b) => b.elapsedMs - a.elapsedMs);
   if (!first || runs[1]?.phase === "warming") return save(root, { version: 1, beganAt: now, stages: {} });
   const beganAt = now - (clock.now() - first.startedAt);
-  await save(root, { version: 1, beganAt, settledAt: beganAt + first.elapsedMs, stages: {} });
+  return save(root, { version: 1, beganAt, settledAt: beganAt + first.elapsedMs, stages: {} });
 }
 
 export async function recordRunEnd(
@@ -91,6 +92,7 @@ function withStages(before: Timings["stages"], tasks: readonly TaskStatus[]): Ti
   return stages;
 }
 
-async function save(root: Root, timings: Timings): Promise<void> {
+async function save(root: Root, timings: Timings): Promise<Timings> {
   await writeFileAtomic(await root.locate(FILE), JSON.stringify(timings), { mode: 0o600 });
+  return timings;
 }

@@ -16,8 +16,9 @@ import { holdsValidCredentials } from "../../state/identity.ts";
 import { type Documents, isCurrent, loadNodeState, type NodeState, STATE_FILE } from "../../state/node-state.ts";
 import { inspectMachine, MACHINE_LINKS } from "../../status/health/index.ts";
 import { failedTask, LAST_RUN } from "../../status/health/last-run.ts";
-import { API_SERVER, excuseStart } from "../../status/health/node.ts";
+import { API_SERVER, checkNode, excuseStart } from "../../status/health/node.ts";
 import { readSeen } from "../../status/health/seen.ts";
+import { readTimings } from "../../status/timings.ts";
 import type { Services } from "../../system/services.ts";
 import { checkApiServer } from "./api-server.ts";
 import { checkAssets } from "./assets.ts";
@@ -53,12 +54,19 @@ async function addMachine(checkup: Checkup, services: Services, signal: AbortSig
   const isExplained = checkup.findings.some(
     ({ link, result }) => result === "failed" && ![...MACHINE_LINKS, API_SERVER].includes(link),
   );
-  const { run, checkup: machine } = await inspectMachine(services, { thorough: true, now: trueTime(services) }, signal);
+  const {
+    run,
+    expectsNode,
+    checkup: machine,
+  } = await inspectMachine(services, { thorough: true, now: trueTime(services) }, signal);
   for (const finding of machine.findings) if (finding.link !== API_SERVER) checkup.merge(finding);
-  if (exec ?? (await readSeen(root)).node) await excuseStart(checkup, services);
+  const isTried = checkup.findings.some(({ link, result }) => link === API_SERVER && result !== "skipped");
+  if (!isTried && expectsNode) await checkNode(checkup, services, signal);
+  else if (exec ?? (await readSeen(root)).node) await excuseStart(checkup, services);
+  const hasJoined = (await readTimings(root))?.settledAt !== undefined;
   // Ahead of a join, or on a node that is kOps's, no run is owed.
   if (!run && !(exec && (await root.exists(STATE_FILE)))) checkup.skip("nodeup has not run in this boot", LAST_RUN);
-  else if (isExplained && TRIED_AGAIN.test(failedTask(run)?.id ?? ""))
+  else if (!hasJoined && isExplained && TRIED_AGAIN.test(failedTask(run)?.id ?? ""))
     checkup.excuse([LAST_RUN], "a link below says why");
 }
 
@@ -94,12 +102,12 @@ async function examine({ conf, arch, "kops-release": release }: Settings, exam: 
   const caBundle = plan?.input.cluster.caBundle ?? (await checkup.check("kubelet", heldCa));
   if (caBundle === undefined) return;
   const node = { ...exam, identity: found.identity, caBundle, runsApiServer: roleOf(source.boot) !== "Node" };
-  const checkNode = async (): Promise<void> => {
+  const checkKubeletAndNode = async (): Promise<void> => {
     const login = await checkup.check("kubelet", () => checkKubelet(stored, plan?.input.facts.warming ?? false, node));
     if (login)
       await checkup.check("API server", () => checkApiServer(login, plan?.input.config.KubernetesVersion, node));
   };
-  await Promise.all([plan && checkup.check("assets", () => checkAssets(plan, node)), checkNode()]);
+  await Promise.all([plan && checkup.check("assets", () => checkAssets(plan, node)), checkKubeletAndNode()]);
 }
 
 async function checkConfig(

@@ -1,5 +1,6 @@
-import { redact } from "@nodeboot/daemon";
 import type { Exec } from "../../system/exec.ts";
+import type { Root } from "../../system/root.ts";
+import { masker } from "../secrets/mask.ts";
 
 const LINES_READ = 60;
 const LINE_LIMIT = 350;
@@ -13,28 +14,57 @@ const TELLING = [
   /\S/,
 ];
 
+/** Nothing that it printed explains such an end. */
+const KILLED = /: (Main process exited, code=(killed|dumped), status=\d+\/(?!TERM)|.*OOM killer)/;
+const RESTART_SCHEDULED = "MESSAGE_ID=5eb03494b6584870a536b337290809b3";
+
+export interface Reader {
+  readonly root: Root;
+  readonly exec: Exec;
+  readonly signal: AbortSignal;
+}
+
+async function read({ exec, signal }: Reader, ...selection: string[]): Promise<string[]> {
+  const result = await exec(["journalctl", "--boot", "--quiet", "--no-pager", ...selection], { signal }).catch(
+    () => undefined,
+  );
+  return result?.stdout.split("\n") ?? [];
+}
+
 /** The unit's own last error line, ready to follow a message. It is empty when there is none to be had. */
-export async function lastErrorOf(unit: string, exec: Exec, signal: AbortSignal): Promise<string> {
-  const argv = [
-    "journalctl",
-    "--boot",
-    `--unit=${unit}`,
-    `--lines=${LINES_READ}`,
-    "--output=cat",
-    "--quiet",
-    "--no-pager",
-  ] as const;
-  const { stdout } = await exec(argv, { signal }).catch(() => ({ stdout: "" }));
-  const lines = stdout.split("\n");
+export async function lastErrorOf(unit: string, reader: Reader): Promise<string> {
+  const line = lastErrorIn(await read(reader, `--unit=${unit}`, `--lines=${LINES_READ}`, "--output=cat"));
+  if (!line) return "";
+  // Any user can read STATUS, and the console is read from outside. Loaded late, as a sound node has no use for it.
+  const { knownSecrets } = await import("../secrets/known.ts");
+  return (
+    LAST_ERROR +
+    masker(await knownSecrets(reader.root))(line)
+      .trim()
+      .slice(0, LINE_LIMIT)
+  );
+}
+
+function lastErrorIn(lines: readonly string[]): string | undefined {
   // Only what its last start has said, or failing that the one before.
   const starts = lines.flatMap((line, index) => (/^Start(ed|ing) /.test(line) ? index : [])).slice(-3);
+  const end = lines.findLastIndex((line) => line.includes(": Main process exited"));
+  if (KILLED.test(lines[end] ?? ""))
+    return lines.slice(Math.max(0, end - 2), end + 1).find((line) => KILLED.test(line));
   for (const from of [...starts.reverse(), 0]) {
     const own = lines.slice(from).filter((line) => !BY_SYSTEMD.test(line));
     const patterns = from === starts.at(-1) || from === 0 ? TELLING : TELLING.slice(0, -1);
     const [found] = patterns.flatMap((pattern) => own.findLast((line) => pattern.test(line)) ?? []);
-    if (found) return `${LAST_ERROR}${redact(found).trim().slice(0, LINE_LIMIT)}`;
+    if (found) return found;
   }
-  return "";
+  return undefined;
+}
+
+/** The ms between the last two times that systemd restarted the unit. NaN where the journal does not tell. */
+export async function restartPeriodOf(unit: string, reader: Reader): Promise<number> {
+  const lines = await read(reader, `UNIT=${unit}`, RESTART_SCHEDULED, "--lines=2", "--output=short-monotonic");
+  const [before = NaN, last = NaN] = lines.flatMap((line) => /^\[ *([\d.]+)\]/.exec(line)?.[1] ?? []).map(Number);
+  return (last - before) * 1000;
 }
 
 /** What precedes it in a message stays the same for as long as the fault does. */

@@ -106,7 +106,7 @@ export async function requireReady(
     (!isOld && [ready?.reason, ready?.message].filter(Boolean).join(": ")) ||
     "kubelet has reported no status in this boot";
   throw new DaemonError("NODE_NOT_READY", `Node ${nodeName} is not Ready: ${reason}`, {
-    hint: "nodeup's part is done; see `kubectl describe node`, and the network plugin's pod on this node",
+    hint: `see \`kubectl describe node\`, and ${/cni|network/i.test(reason) ? "the network plugin's pod on this node" : "`journalctl -b -u kubelet`"}`,
   });
 }
 
@@ -142,4 +142,19 @@ export async function excuseStart(checkup: Checkup, { root, clock }: Pick<Servic
   const isOwn = (await kubeletServer(root).catch(() => undefined))?.isOwn;
   const graceMs = isOwn && /^(API|NODE)_/.test(code) ? OWN_API_GRACE_MS : (WORKER_GRACE_MS[code] ?? 0);
   if (clock.uptime() - timings.settledAt < graceMs) checkup.excuse([API_SERVER], "the node is in its first minutes");
+}
+
+/** Fills the link with one request. Under `--root` no kubelet runs, so only a server that has answered the agent counts. */
+export async function checkNode(
+  checkup: Checkup,
+  host: Pick<Services, "root" | "clock" | "dnsServer" | "exec">,
+  signal: AbortSignal,
+): Promise<void> {
+  if (!host.exec && !(await readSeen(host.root)).node) return checkup.skip("no kubelet runs under --root", API_SERVER);
+  await checkup.check(
+    API_SERVER,
+    () => askIfReady(host, signal),
+    ({ evidence }) => evidence,
+  );
+  await excuseStart(checkup, host);
 }

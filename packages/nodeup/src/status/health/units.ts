@@ -7,11 +7,12 @@ import { CONTAINERD_UNIT, KUBELET_UNIT } from "../../plan/make-task.ts";
 import type { Exec } from "../../system/exec.ts";
 import type { Services } from "../../system/services.ts";
 import { Systemd } from "../../system/systemd.ts";
-import { lastErrorOf } from "./journal.ts";
+import { lastErrorOf, restartPeriodOf } from "./journal.ts";
 import type { WatchList } from "./watch-list.ts";
 
-/** A service that systemd has restarted counts as running again after this. */
+/** A service that systemd has restarted counts as running again after this, or once it has outlived its last life. */
 const STEADY_MS = 15_000;
+const SLOWEST_LOOP_MS = 10 * 60_000;
 /** How long a start may be under way, or wait for a hook. */
 const START_PATIENCE_MS = 5 * 60_000;
 const ANSWER_PATIENCE_MS = 5000;
@@ -43,7 +44,7 @@ export interface UnitLook extends Pick<Services, "root" | "clock"> {
 
 /** The links that systemd knows of: mounts, containerd, hooks and kubelet. Without a list, only the two services. */
 export async function checkUnits(list: WatchList | undefined, warming: boolean, look: UnitLook): Promise<void> {
-  const { checkup, exec, signal } = look;
+  const { checkup } = look;
   const { hooks = [], mounts = [], containerdSocket } = list ?? {};
   const names = [CONTAINERD_UNIT, KUBELET_UNIT, ...hooks, ...mounts.map(({ unit }) => unit)];
   const shown = await show(names, look);
@@ -57,7 +58,7 @@ export async function checkUnits(list: WatchList | undefined, warming: boolean, 
     answers: () => Promise<string | undefined>,
   ): Promise<void> => {
     const state = stateOf(unit);
-    const fault = serviceFault(state, look);
+    const fault = await serviceFault(unit, state, look);
     if (!fault) {
       const silence = await answers();
       return silence
@@ -67,11 +68,11 @@ export async function checkUnits(list: WatchList | undefined, warming: boolean, 
     const waitsFor =
       busyHooks.length > 0 && state.Job ? `, behind the hook ${busyHooks.slice(0, NAMES_SHOWN).join(", ")}` : "";
     const hasFailed = Number(state.NRestarts) > 0 || state.Result !== "success";
-    const error = failure(`${unit} ${fault}${waitsFor}${hasFailed ? await lastErrorOf(unit, exec, signal) : ""}`);
+    const error = failure(`${unit} ${fault}${waitsFor}${hasFailed ? await lastErrorOf(unit, look) : ""}`);
     checkup.fail(link, error, fault === STARTING ? "warning" : "failed");
   };
   const next = (name: string): { hint: string } => ({
-    hint: `read \`journalctl -b -u ${name}\`; once mended, \`systemctl restart ${name}\``,
+    hint: `read \`journalctl -b -u ${name}\`; once mended, \`systemctl ${stateOf(`${name}.service`).LoadState === "masked" ? "unmask" : "restart"} ${name}\``,
   });
 
   await Promise.all([
@@ -111,14 +112,21 @@ async function show(units: readonly string[], { exec, signal }: UnitLook): Promi
 
 const STARTING = "is starting";
 
-function serviceFault(state: State, { clock, ranAt }: UnitLook): string | undefined {
+async function serviceFault(unit: string, state: State, look: UnitLook): Promise<string | undefined> {
+  const { clock, ranAt } = look;
   const { ActiveState = "", SubState = "", Job } = state;
   const restarts = Number(state.NRestarts ?? 0);
   const ageMs = (microseconds: string | undefined): number => clock.uptime() - Number(microseconds ?? 0) / 1000;
-  // Between two crashes it is active for a moment.
-  const looping = `keeps failing, and has been restarted ${restarts} times`;
-  if (/^(active|reloading|refreshing)$/.test(ActiveState))
-    return restarts > 0 && ageMs(state.ExecMainStartTimestampMonotonic) < STEADY_MS ? looping : undefined;
+  const looping =
+    restarts > 1 ? `keeps failing, and has been restarted ${restarts} times` : "has failed, and is restarted";
+  if (/^(active|reloading|refreshing)$/.test(ActiveState)) {
+    // Between two crashes it is active for a while.
+    const livedMs = ageMs(state.ExecMainStartTimestampMonotonic);
+    if (restarts === 0 || livedMs > SLOWEST_LOOP_MS) return undefined;
+    if (livedMs < STEADY_MS) return looping;
+    const periodMs = restarts > 1 ? await restartPeriodOf(unit, look) : NaN;
+    return periodMs < SLOWEST_LOOP_MS && livedMs < periodMs * 1.5 ? looping : undefined;
+  }
   if (SubState.startsWith("auto-restart") || (restarts > 0 && ActiveState === "activating")) return looping;
   if (!Job && ActiveState !== "activating") return describeState(state);
   const waitedMs = Math.min(ageMs(state.StateChangeTimestampMonotonic), clock.uptime() - ranAt);
@@ -173,29 +181,29 @@ async function requireHooks(hooks: readonly string[], stateOf: (unit: string) =>
   }
   const [first] = faults.keys();
   if (!first) return;
-  const named = [...faults].slice(0, NAMES_SHOWN).map(([hook, fault]) => `the hook ${hook} ${fault}`);
+  const named = await Promise.all(
+    [...faults]
+      .slice(0, NAMES_SHOWN)
+      .map(async ([hook, fault]) => `the hook ${hook} ${fault}${await lastErrorOf(hook, look)}`),
+  );
   const more = faults.size > NAMES_SHOWN ? `, and ${faults.size - NAMES_SHOWN} more` : "";
   const remedy = isIdle(first) ? "systemctl reload kops-configuration" : `systemctl restart ${first}`;
-  throw new DaemonError(
-    "HOOK_FAILED",
-    `${named.join(", ")}${more}${await lastErrorOf(first, look.exec, look.signal)}`,
-    {
-      hint: `read \`journalctl -b -u ${first}\`; once mended, \`${remedy}\``,
-    },
-  );
+  throw new DaemonError("HOOK_FAILED", named.join("; ") + more, {
+    hint: `read \`journalctl -b -u ${first}\`; once mended, \`${remedy}\``,
+  });
 }
 
 async function requireMounts(
   mounts: WatchList["mounts"],
   stateOf: (unit: string) => State,
-  { exec, signal }: UnitLook,
+  look: UnitLook,
 ): Promise<void> {
   for (const { path, unit, readOnly } of mounts) {
     const { ActiveState, Options = "" } = stateOf(unit);
     if (ActiveState !== "active") {
       throw new DaemonError(
         "VOLUME_NOT_MOUNTED",
-        `${path} is not mounted${ActiveState === "failed" ? await lastErrorOf(unit, exec, signal) : ""}`,
+        `${path} is not mounted${ActiveState === "failed" ? await lastErrorOf(unit, look) : ""}`,
         {
           hint: "check that the volume is attached (`lsblk`), then run `systemctl reload kops-configuration`",
         },

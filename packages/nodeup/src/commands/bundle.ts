@@ -1,6 +1,7 @@
-import { createReadStream } from "node:fs";
+import { createReadStream, existsSync } from "node:fs";
 import { stat } from "node:fs/promises";
 import { release } from "node:os";
+import { dirname } from "node:path";
 import { text } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import {
@@ -9,25 +10,34 @@ import {
   MiB,
   parseJson,
   type Runtime,
+  SILENT_LOG,
+  usageError,
+  withScope,
   withTimeout,
   writeFileAtomic,
 } from "@nodeboot/daemon";
 import { Header } from "tar";
-import type { Settings } from "../../options.ts";
-import { CONTAINERD_UNIT, KUBELET_UNIT } from "../../plan/make-task.ts";
-import { readWatchList } from "../../status/health/watch-list.ts";
-import type { Argv } from "../../system/exec.ts";
-import { OWN_UNIT } from "../../system/paths.ts";
-import type { Root } from "../../system/root.ts";
-import type { Services } from "../../system/services.ts";
-import { runDoctor } from "../doctor/index.ts";
-import { showStatus } from "../status.ts";
-import { masker } from "./mask.ts";
-import { knownSecrets } from "./secrets.ts";
+import type { Settings } from "../options.ts";
+import { KeyPool } from "../pki/keys.ts";
+import { CONTAINERD_UNIT, KUBELET_UNIT } from "../plan/make-task.ts";
+import { chooseSource, readBootConfig } from "../sources/choose.ts";
+import { accepting } from "../sources/config-files.ts";
+import { type Adopted, ADOPTED } from "../sources/source.ts";
+import { type Documents, STATE_FILE } from "../state/node-state.ts";
+import { readWatchList } from "../status/health/watch-list.ts";
+import { knownSecrets, type Learnt } from "../status/secrets/known.ts";
+import { masker } from "../status/secrets/mask.ts";
+import type { Argv } from "../system/exec.ts";
+import { KUBELET_KUBECONFIG, OWN_UNIT } from "../system/paths.ts";
+import type { Root } from "../system/root.ts";
+import type { Services } from "../system/services.ts";
+import { runDoctor } from "./doctor/index.ts";
+import { showStatus } from "./status.ts";
 
 const JOURNAL_LINES = 5000;
 const LOG_TAIL_BYTES = MiB;
 const COMMAND_PATIENCE_MS = 15_000;
+const PEER_PATIENCE_MS = 10_000;
 const BLOCK = 512;
 const PROTOKUBE_STATUS = "/var/lib/protokube/status.json";
 const JOURNALS = {
@@ -49,6 +59,10 @@ export async function writeBundle(
 ): Promise<void> {
   const { root, exec, clock } = services;
   const { signal } = runtime;
+  if (!existsSync(dirname(path))) throw usageError(`there is no folder ${dirname(path)}`);
+  const [learnt, saved] = [await learnSecrets(settings, services, signal), await root.exists(STATE_FILE)];
+  // kOps's nodeup logs the content of files, and without its config that could not be masked.
+  const isBlind = !saved && !learnt.documents && (await root.exists(KUBELET_KUBECONFIG));
   const printed = async (command: (runtime: Runtime) => Promise<unknown>): Promise<string> => {
     let text = "";
     await command({ ...runtime, print: (line) => (text += `${line}\n`) });
@@ -64,6 +78,7 @@ export async function writeBundle(
   const journal = (units: readonly string[]): Promise<string> =>
     output(
       "journalctl",
+      ...(isBlind && units.includes(OWN_UNIT) ? ["--priority=warning"] : []),
       ...units.map((unit) => `--unit=${unit}`),
       `--lines=${JOURNAL_LINES}`,
       "--output=short-iso-precise",
@@ -112,7 +127,7 @@ export async function writeBundle(
     }),
   };
   const [secrets, ...texts] = await Promise.all([
-    knownSecrets(services, signal),
+    knownSecrets(root, learnt),
     ...Object.values(parts).map((part) => part.catch(unavailable)),
   ]);
   signal.throwIfAborted();
@@ -128,6 +143,29 @@ export async function writeBundle(
   );
   await writeFileAtomic(path, gzipSync(asTar(files, new Date(clock.now()))), { mode: 0o600 });
   runtime.print(`wrote ${path}`);
+  if (isBlind)
+    runtime.print("This node's config is not known, so secrets in its logs were recognised by their shape alone.");
+}
+
+/** A join that fails before it has saved anything may still have had the config. */
+async function learnSecrets({ conf }: Settings, services: Services, signal: AbortSignal): Promise<Learnt> {
+  const { root, imds, credentials, clock } = services;
+  const briefly = <T>(ask: (signal: AbortSignal) => Promise<T>): Promise<T | undefined> =>
+    withTimeout(clock, PEER_PATIENCE_MS, signal, ask).catch(() => undefined);
+  const fetch = async (signal: AbortSignal): Promise<Documents | Adopted> => {
+    const source = chooseSource(await readBootConfig(conf, accepting(SILENT_LOG)), new KeyPool(), services);
+    return withScope(signal, (signal, abort) => source.fetch({ signal, report: abort }));
+  };
+  const [role, userData, fetched] = await Promise.all([
+    briefly((signal) => credentials.get(signal)),
+    briefly((signal) => imds.bytes("user-data", signal)),
+    (await root.exists(STATE_FILE)) ? undefined : briefly(fetch),
+  ]);
+  return {
+    userData,
+    documents: fetched === ADOPTED ? undefined : fetched,
+    credentials: role && [role.accessKeyId, role.secretAccessKey, role.sessionToken],
+  };
 }
 
 function unavailable(error: unknown): string {

@@ -2,15 +2,21 @@ import { redact } from "@nodeboot/daemon";
 
 const MASK = "[masked]";
 const SHORTEST = 4;
+const NAMED = /(?:password|passwd|secret|token|api[_-]?key|access[_-]?key|credentials?|\bauth)/.source;
+/** In quotes, which a log may have escaped, or up to the next space. */
+const VALUE = /(?:\\".*?\\"|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|[^\s<]+)/.source;
 /** For secrets that this node never saved, such as a pod's token in kubelet's log. */
 const SHAPES: readonly (readonly [RegExp, string])[] = [
   [/\b(Bearer|Basic) +[\w.~+/=-]{8,}/g, `$1 ${MASK}`],
+  [/\beyJ[\w-]{8,}\.[\w.-]+|\b(AKIA|ASIA)[A-Z\d]{16}\b|\b[a-z\d]{6}\.(?=[a-z]*\d)[a-z\d]{16}\b/g, MASK],
+  [/\b(k8s-aws-v1\.|gh[pousr]_|github_pat_|glpat-|hv[sb]\.|xox[a-z]-|hooks\.slack\.com\/services\/)[\w./-]{8,}/g, MASK],
+  [new RegExp(`(${NAMED}(?: ?= ?|\\\\?["']: ?|>))${VALUE}`, "gi"), `$1${MASK}`],
+  [/((?:password|passwd|secret|_token|api[_-]?key|cookie): +)\S.*/gi, `$1${MASK}`],
   [
-    /\beyJ[\w-]{8,}\.[\w.-]+|\bk8s-aws-v1\.[\w-]+|\b(AKIA|ASIA)[A-Z\d]{16}\b|\b[a-z\d]{6}\.(?=[a-z]*\d)[a-z\d]{16}\b/g,
-    MASK,
-  ],
-  [
-    /((?:password|passwd|secret|token|api[_-]?key|access[_-]?key|credentials?|\bauth)(?:\\?["'])?(?: ?= ?|(?<=["']): ?)(?:\\?["'])?)[^\s"'\\,;&]+/gi,
+    new RegExp(
+      `((?:--password|--token|aws_secret_access_key|aws_session_token) +|\\blogin .*-p +|\\b(?:mysql|mariadb)\\w* .*-p| (?:-u|--user) \\S+:)${VALUE}`,
+      "g",
+    ),
     `$1${MASK}`,
   ],
 ];

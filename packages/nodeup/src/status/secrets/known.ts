@@ -1,11 +1,10 @@
 import { escape } from "node:querystring";
-import { parseJson, SILENT_LOG, withTimeout } from "@nodeboot/daemon";
+import { parseJson, SILENT_LOG } from "@nodeboot/daemon";
 import { parseNodeupConfig, parseUserData } from "@nodeboot/kops";
 import { loadLedger } from "../../state/ledger.ts";
-import { loadNodeState } from "../../state/node-state.ts";
-import type { Services } from "../../system/services.ts";
+import { type Documents, loadNodeState } from "../../state/node-state.ts";
+import type { Root } from "../../system/root.ts";
 
-const IMDS_PATIENCE_MS = 5000;
 /** Where logins are on a node of which we have saved nothing, too. */
 const LOGIN_FILES = [
   "/root/.docker/config.json",
@@ -15,37 +14,40 @@ const LOGIN_FILES = [
   "/etc/sysconfig/kops-configuration",
 ];
 const SECRET_VALUE =
-  /(?:pass|secret|token|auth|key|user|login)\w*["']?\s*[=:]\s*(?:"((?:[^"\\]|\\.)+)"|'([^']+)'|([^\s"',;{[]+))/gi;
+  /(?:pass|\bpw|secret|token|auth|key|user|login|licen[cs]e)\w*["']?\s*[=:]\s*(?:"((?:[^"\\]|\\.)+)"|'([^']+)'|([^\s"',;{[]+))/gi;
+
+/** What can be learnt only beyond the disk. */
+export interface Learnt {
+  /** Of a node that has saved none. */
+  readonly documents?: Documents | undefined;
+  readonly userData?: Buffer | undefined;
+  readonly credentials?: readonly string[] | undefined;
+}
 
 /** Every text that this node is known to hold in confidence, in the forms in which a log might show it. */
-export async function knownSecrets(services: Services, signal: AbortSignal): Promise<Set<string>> {
-  const { root, imds, credentials, clock } = services;
-  const briefly = <T>(ask: (signal: AbortSignal) => Promise<T>): Promise<T | undefined> =>
-    withTimeout(clock, IMDS_PATIENCE_MS, signal, ask).catch(() => undefined);
+export async function knownSecrets(root: Root, learnt: Learnt = {}): Promise<Set<string>> {
   const read = async (path: string): Promise<string> => (await root.readText(path).catch(() => "")) ?? "";
-  const [role, served, state, ledger] = await Promise.all([
-    briefly((signal) => credentials.get(signal)),
-    briefly((signal) => imds.bytes("user-data", signal)),
-    loadNodeState(root, SILENT_LOG).catch(() => undefined),
-    loadLedger(root, SILENT_LOG).catch(() => undefined),
-  ]);
-  const userData = await parseUserData(
-    served ?? (await root.read("/var/lib/cloud/instance/user-data.txt")) ?? Buffer.alloc(0),
-  ).catch(() => undefined);
-  const parsed = state && parseNodeupConfig(state.config.text);
+  const state = await loadNodeState(root, SILENT_LOG).catch(() => undefined);
+  const ledger = await loadLedger(root, SILENT_LOG).catch(() => undefined);
+  const documents = state?.config ?? learnt.documents;
+  const script = learnt.userData ?? (await root.read("/var/lib/cloud/instance/user-data.txt"));
+  const userData = script && (await parseUserData(script).catch(() => undefined));
+  const parsed = documents && parseNodeupConfig(documents.text);
   const config = parsed?.ok ? parsed.value : undefined;
   const decoded = (base64: string): string => Buffer.from(base64, "base64").toString();
   const parts = userData?.parts ?? [];
 
   // Of these, every line is the operator's own or a secret.
   const wholes = [
-    ...Object.values(state?.config.secrets ?? {}).map(decoded),
+    ...Object.values(documents?.secrets ?? {}).map(decoded),
     ...Object.values(state?.credentials ?? {}).map(({ key }) => key),
     ...(config?.FileAssets ?? []).map(({ content = "", isBase64 }) => (isBase64 ? decoded(content) : content)),
     ...(config?.Hooks ?? [])
       .flat()
       .flatMap(({ manifest = "", execContainer }) => [manifest, ...(execContainer?.command ?? [])]),
     ...parts.filter((part) => !part.includes("NODEUP_URL_")),
+    // Which of its lines are the operator's own cannot be told.
+    ...(parsed?.ok === false ? [documents?.text ?? ""] : []),
     ...(await Promise.all(
       (ledger ?? [])
         .filter(({ path }) => /^\/srv\/kubernetes\/.*\.(key|csv)$/.test(path))
@@ -56,8 +58,8 @@ export async function knownSecrets(services: Services, signal: AbortSignal): Pro
   const settings = [
     ...wholes,
     ...parts,
-    state?.config.text ?? "",
-    ...Object.values(state?.config.manifests ?? {}),
+    documents?.text ?? "",
+    ...Object.values(documents?.manifests ?? {}),
     ...(await Promise.all(LOGIN_FILES.map(read))),
   ];
   const values = [
@@ -67,7 +69,7 @@ export async function knownSecrets(services: Services, signal: AbortSignal): Pro
       .flatMap(({ execContainer }) => Object.values(execContainer?.environment ?? {}))
       .flatMap(piecesOf),
     ...(config?.APIServerConfig?.KubeAPIServer?.env ?? []).flatMap(({ value = "" }) => piecesOf(value)),
-    ...(role ? [role.accessKeyId, role.secretAccessKey, role.sessionToken] : []),
+    ...(learnt.credentials ?? []),
   ];
   const forms = (secret: string): string[] => [
     secret,
@@ -86,7 +88,7 @@ function piecesOf(text: string): string[] {
     .filter(
       (word) => word.length >= 8 && !/^\/|\.(service|target|mount|socket|timer)$|^[A-Za-z][a-z]{0,14}$/.test(word),
     );
-  return [...lines.filter((line) => line.length >= 8), ...words];
+  return [...lines.filter((line) => line.length >= 8 && !/^(containerd|\S+\.(service|target))$/.test(line)), ...words];
 }
 
 function secretValuesIn(text: string): string[] {
