@@ -47,21 +47,21 @@ t.test("secrets are masked after a refusal too, and so are those that only their
   t.match(await worker.nodeup().exited, { status: 2 });
   const { log, secrets } = leaks(sandbox, "");
   const commands = [
-    "aws configure set aws_secret_access_key SWORD",
-    "curl -u admin:SWORD",
-    "mysql -u a -pSWORD",
-    "docker login -u a -p SWORD",
-    "glpat-0123SWORD",
-    "Cookie: session=SWORD",
-    "<password>SWORD</password>",
-    "PGPASSWORD='two SWORD'",
-    '{\\"token\\":\\"a SWORD\\"}',
+    "aws configure set aws_secret_access_key HUNTER",
+    "curl -u admin:HUNTER",
+    "mysql -u a -pHUNTER",
+    "docker login -u a -p HUNTER",
+    "glpat-0123HUNTER",
+    "Cookie: session=HUNTER",
+    "<password>HUNTER</password>",
+    "PGPASSWORD='two HUNTER'",
+    '{\\"token\\":\\"a HUNTER\\"}',
   ];
   worker.write("/var/log/cloud-init-output.log", log + commands.join("\n"));
   await worker.nodeup("bundle", "a.tgz").exited;
   const all = tar("-xzOf", `${worker.directory}/a.tgz`);
   t.same(
-    [...secrets, "SWORD"].filter((secret) => all.includes(secret)),
+    [...secrets, "HUNTER"].filter((secret) => all.includes(secret)),
     [],
   );
   t.match(all, "docker login -u a -p [masked]");

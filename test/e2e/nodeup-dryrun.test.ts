@@ -46,9 +46,9 @@ t.test("a dry run shows a diff for each file that would change, and no secret", 
   t.same(snapshot(worker), before);
 });
 
-t.test("what is not built is refused by name, before any change", async (t) => {
+t.test("what cannot be built is refused by name, before any change", async (t) => {
   const cases = {
-    ControlPlane: (_, boot) => (boot.InstanceGroupRole = "ControlPlane"),
+    ConfigBase: (_, boot) => (boot.InstanceGroupRole = "ControlPlane"),
     gce: (_, boot) => (boot.CloudProvider = "gce"),
     gossip: (config) => (config.usesLegacyGossip = true),
     alpine: (_config, _boot, worker) => worker.write("/etc/os-release", "ID=alpine\nVERSION_ID=3.21.0\n"),
