@@ -44,7 +44,7 @@ export default defineConfig(
   importsOnlyDownward,
   {
     files: ["**/*.cjs"],
-    languageOptions: { globals: { process: "readonly" } },
+    languageOptions: { globals: { process: "readonly", require: "readonly" } },
     rules: { "@typescript-eslint/no-require-imports": "off" },
   },
 );

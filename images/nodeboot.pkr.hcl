@@ -107,6 +107,6 @@ build {
 
   provisioner "shell" {
     execute_command = local.by_shell
-    inline          = ["sudo bash ${local.staging}/provision.sh ${var.role}", "rm -r ${local.staging}"]
+    inline          = ["sudo bash ${local.staging}/provision.sh ${var.role} ${join(" ", var.images)}", "rm -r ${local.staging}"]
   }
 }

@@ -4,6 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")"
 units=/usr/lib/systemd/system
+images=("${@:2}")
 
 fail() {
   echo "provision.sh: $1" >&2
@@ -44,7 +45,7 @@ provision_nodeup() {
   systemctl enable nodeup-launcher.service
 
   [[ -e nodeupconfig.yaml ]] || return 0
-  local flags=()
+  local flags=("${images[@]/#/--image=}")
   if [[ -e user-data ]]; then flags+=(--user-data=user-data); fi
   /usr/local/bin/nodeup bake nodeupconfig.yaml --retries=0 "${flags[@]}"
 }
@@ -64,6 +65,7 @@ forget_this_instance() {
 }
 
 [[ ! -e user-data || -e nodeupconfig.yaml ]] || fail "user-data is baked only beside a nodeupconfig.yaml"
+[[ ${#images[@]} == 0 || -e nodeupconfig.yaml ]] || fail "container images are baked only beside a nodeupconfig.yaml"
 # Its first run may still be installing packages. It exits 2 after mere warnings.
 if [[ -e /run/cloud-init/status.json ]]; then cloud-init status --wait >/dev/null || true; fi
 case ${1:-any} in
@@ -77,6 +79,6 @@ case ${1:-any} in
     [[ ! -e nodeupconfig.yaml ]] || fail "a control-plane image keeps kOps's nodeup, so it cannot bake a nodeupconfig.yaml"
     provision_protokube
     ;;
-  *) fail "usage: provision.sh [any|worker|control-plane]" ;;
+  *) fail "usage: provision.sh [any|worker|control-plane] [IMAGE...]" ;;
 esac
 forget_this_instance

@@ -49,6 +49,16 @@ variable "user_data" {
   description = "The group's user data, from which kOps's own nodeup is baked in. It needs nodeup_config."
 }
 
+variable "images" {
+  type        = list(string)
+  default     = []
+  description = "Further container images to bake, such as the CNI's. It needs nodeup_config."
+  validation {
+    condition     = can(regex("^([a-zA-Z0-9][a-zA-Z0-9_./:@-]*,)*$", join("", formatlist("%s,", var.images))))
+    error_message = "Each image must be a reference, such as example.com/team/name:tag."
+  }
+}
+
 variable "source_ami" {
   type        = string
   default     = null

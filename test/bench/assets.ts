@@ -7,7 +7,7 @@ import { PROJECT, run, TOOLS, UNPACKED } from "../lab/support/tools.ts";
  * Serves the lab's real programs in the shape of their releases, each repeated `times` over.
  * kube-proxy's binary plays the ECR credential provider, of which the lab has no build.
  */
-export async function offerAssets({ assets, directory }: Sandbox, times = 1) {
+export async function offerAssets({ assets: usual, directory }: Sandbox, times = 1, servers = [usual]) {
   if (!existsSync(UNPACKED)) await run(`${PROJECT}/scripts/lab-tools.sh`);
   const folder = `${directory}/times-${times}`;
   const copy = (from: string, to: string) => {
@@ -18,7 +18,9 @@ export async function offerAssets({ assets, directory }: Sandbox, times = 1) {
   // From memory where it fits, so that the server takes less of the CPU that it shares with the clients.
   const offer = async (name: string) => {
     const [path, file] = [`/times-${times}/${name}`, `${folder}/${name}`];
-    return times > 1 ? assets.addFile(path, file) : assets.add(path, readFileSync(file));
+    return Promise.all(
+      servers.map((assets) => (times > 1 ? assets.addFile(path, file) : assets.add(path, readFileSync(file)))),
+    );
   };
   const file = (name: string, from: string) => (copy(from, name), offer(name));
   const archive = async (name: string, top: string, members: string[]) => {
@@ -31,15 +33,19 @@ export async function offerAssets({ assets, directory }: Sandbox, times = 1) {
   const inside = (path: string, pattern = /./) =>
     readdirSync(path).flatMap((name) => (pattern.test(name) ? `${path}/${name}` : []));
 
-  const needed: Asset[] = await Promise.all([
+  const needed: Asset[][] = await Promise.all([
     archive("containerd.tar.gz", "bin", inside(`${UNPACKED}/usr/bin`, /^(containerd|ctr)/)),
-    archive("cni-plugins.tgz", ".", inside(`${UNPACKED}/usr/lib/cni`)),
+
     file("kubelet", `${TOOLS}/bin/kubelet`),
     file("ecr-credential-provider-linux-amd64", `${TOOLS}/bin/kube-proxy`),
     file("runc.amd64", `${UNPACKED}/usr/sbin/runc`),
   ]);
-  const kubectl = await assets.addFile(`/times-${times}/kubectl`, `${TOOLS}/bin/kubectl`);
-  const use = (config) => (config.Assets.amd64 = [...needed, kubectl].map(({ reference }) => reference));
+  const kubectl = await usual.addFile(`/times-${times}/kubectl`, `${TOOLS}/bin/kubectl`);
   await run("sync");
-  return { needed, use };
+  const size = `${Math.round(needed.reduce((sum, [{ size }]) => sum + size, 0) / 2 ** 20)} MiB`;
+  return servers.map((_, index) => ({
+    size,
+    use: (config) =>
+      (config.Assets.amd64 = [...needed.map((copies) => copies[index]), kubectl].map(({ reference }) => reference)),
+  }));
 }

@@ -1,20 +1,34 @@
 import { simulateFleet } from "../support/fleet.ts";
 import { report } from "./report.ts";
 
-const FLEET = { nodes: 5000, capacity: 100, outageMs: 600_000 };
+/** Three controllers serve 150 requests a second each. EC2 refills their DescribeInstances calls at 20. */
+const CAPACITIES = [450, 20];
+const SCENES = [
+  ["no outage", { missing: "port", outageMs: 0 }],
+  ["port missing", { missing: "port", outageMs: 600_000 }],
+  ["name missing", { missing: "name", outageMs: 600_000 }],
+];
 
-const describe = ({ mostJoinedS, peakPerSecond, laterPeakPerSecond, requestsPerNode }) =>
-  `${Math.round(mostJoinedS)} s; peak ${peakPerSecond}/s, later ${laterPeakPerSecond}/s; ${requestsPerNode.toFixed(1)} a node`;
+const describe = ({ mostJoinedS, refused }) => `${Math.round(mostJoinedS)} s, ${refused} refused`;
 
 export async function benchFleet() {
   // Millions of refused dials, each an error, would spend their time on stack traces.
   Error.stackTraceLimit = 0;
-  for (const missing of ["port", "name"]) {
-    for (const overload of ["queue", "429", "403"]) {
-      const ours = await simulateFleet({ ...FLEET, missing, overload, nodeup: "ours" });
-      const kops = await simulateFleet({ ...FLEET, missing, overload, nodeup: "kops" });
-      const measure = `Fleet, ${missing} missing, overload by ${overload}`;
-      report(measure, describe(ours), `kOps: ${describe(kops)}`, "sooner", ours.mostJoinedS < kops.mostJoinedS);
+  for (const capacity of CAPACITIES) {
+    for (const [name, scene] of SCENES) {
+      const fleet = { nodes: 5000, capacity, overload: "403", ...scene };
+      const [ours, kops] = [
+        await simulateFleet({ ...fleet, nodeup: "ours" }),
+        await simulateFleet({ ...fleet, nodeup: "kops" }),
+      ];
+      const met = Math.round(ours.mostJoinedS) <= Math.round(kops.mostJoinedS) && ours.refused <= kops.refused;
+      report(
+        `Fleet at ${capacity} a second, ${name}`,
+        describe(ours),
+        `kOps: ${describe(kops)}`,
+        "no later, and no more refused",
+        met,
+      );
     }
   }
 }

@@ -7,7 +7,7 @@ import { mebibytes, median, report } from "./report.ts";
 const IDLE_MS = 120_000;
 const PASSES = 10_000;
 const FLAT_KIB = 2048;
-const DRIFT_PASS_MS = 5000;
+const LOOK_MS = 8000;
 
 const anonymousKib = ({ pid }) => Number(/RssAnon:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]);
 
@@ -32,18 +32,21 @@ async function startAgent(sandbox, { warm = false, hurried = false }) {
     config.defaultMachineType = worker.instance.type;
   });
   if (hurried) preload(worker, "skip-idle.cjs");
-  const run = worker.nodeup("--daemon");
+  const run = worker.nodeup("--daemon", "--metrics-file=metrics.prom");
   await run.waitForLog("is configured");
   if (sandbox.aws.callsTo("DescribeInstanceTypes", worker).length === 0)
     throw new Error("the join did not use the SDK");
   const skipped = `${worker.directory}/skipped-ms`;
-  const driftPasses = () => (existsSync(skipped) ? Number(readFileSync(skipped, "utf8")) / DRIFT_PASS_MS : 0);
-  return { run, operations: warm ? () => worker.imds.callsTo(/lifecycle/).length : driftPasses };
+  const looks = () => (existsSync(skipped) ? Number(readFileSync(skipped, "utf8")) / LOOK_MS : 0);
+  return { run, passes: warm ? () => worker.imds.callsTo(/lifecycle/).length : looks };
 }
 
 async function startProtokube(sandbox, { hurried = false }) {
   const master = underWatchdog(await sandbox.addControlPlane());
-  const run = master.protokube(...(hurried ? ["--dns-update-interval=5ms", "--resync-interval=5ms"] : []));
+  const run = master.protokube(
+    "--metrics-file=metrics.prom",
+    ...(hurried ? ["--dns-update-interval=5ms", "--resync-interval=5ms"] : []),
+  );
   await until(() => sandbox.record().includes(master.address), 30_000);
   return { run, passes: () => sandbox.aws.callsTo("ListResourceRecordSets", master).length };
 }
@@ -72,7 +75,7 @@ async function idle({ name, limitMib, start }, sandbox) {
 }
 
 async function flat({ name, start }, sandbox) {
-  const { run, operations } = await start(sandbox, { hurried: true });
+  const { run, passes } = await start(sandbox, { hurried: true });
   const [early, late] = [[], []];
   for (let done = 0; done < PASSES; done = passes()) {
     if (run.result) throw new Error(`${name} ended:\n${run.stderr}`);

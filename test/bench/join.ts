@@ -1,73 +1,109 @@
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { run } from "../lab/support/tools.ts";
+import { copyFileSync, readFileSync, rmSync } from "node:fs";
+import { createServer } from "node:https";
+import { AssetServer } from "../../packages/sandbox/src/assets/server.ts";
+import { PROJECT } from "../lab/support/tools.ts";
 import { offerAssets } from "./assets.ts";
+import { Chroot, contender } from "./chroot.ts";
 import { preload, succeeded, withCluster } from "./cluster.ts";
-import { mebibytes, medians, reportRatio, timed } from "./report.ts";
+import { mebibytes, medians, report, reportRatio } from "./report.ts";
 
-const ROUNDS = 11;
-const BYTES_PER_SECOND = 25e6;
-const CURL = ["curl", "--disable", "--noproxy", "*", "--fail", "--silent"];
+const SYSTEM_ROOTS = "/etc/ssl/certs/ca-certificates.crt";
+/** Times kOps's own nodeup, and times an earlier nodeboot, commit f48f0d2, whose ratios to kOps are known. */
+const TARGETS = {
+  throttled: [0.1, 0.3],
+  loopback: [0.5, 0.5],
+  https: [0.6, 0.5],
+  baked: [0.5, 0.47],
+  reboot: [0.5, 0.5],
+  tiny: [1.3, 0.4],
+  pss: [1.4, 0.65],
+};
 
-/** Runs `work` on a new worker, and leaves no dirty pages for the next trial to pay for. */
-async function onNewWorker(sandbox, use, work) {
-  const worker = await sandbox.addWorker();
-  worker.configure(use);
-  const result = await work(worker);
-  rmSync(worker.root, { recursive: true });
-  await run("sync");
-  return result;
+class SecureAssets extends AssetServer {
+  credentials;
+  override get url() {
+    return super.url.replace("http:", "https:");
+  }
+  protected override async createServer() {
+    return createServer(this.credentials);
+  }
 }
 
-const join = (worker) => succeeded(worker.nodeup("--retries=0"));
-
-/** The time to fetch each asset in turn, and with `install` to check and unpack it. */
-async function byHand(sandbox, assets, install: boolean) {
-  const folder = mkdtempSync(`${sandbox.directory}/by-hand-`);
-  const ms = await timed(async () => {
-    for (const { url, path } of assets) {
-      await run(...CURL, "--output", `${folder}/download`, url);
-      if (install) await run("sha256sum", `${folder}/download`);
-      if (install && /gz$/.test(path)) await run("tar", "-xzf", `${folder}/download`, "-C", folder);
-    }
-  });
-  rmSync(folder, { recursive: true });
-  await run("sync");
-  return ms;
-}
-
-export const benchJoin = () =>
+export const benchJoin = ({ baseline, rounds, cases }) =>
   withCluster(async ({ sandbox }) => {
-    const { needed, use } = await offerAssets(sandbox);
-    const size = `${Math.round(needed.reduce((sum, { size }) => sum + size, 0) / 2 ** 20)} MiB`;
-    const largest = needed.toSorted((a, b) => b.size - a.size).slice(0, 1);
-    const cold = () => onNewWorker(sandbox, use, (worker) => timed(() => join(worker)));
-    const baked = () =>
-      onNewWorker(sandbox, use, async (worker) => {
-        writeFileSync(`${worker.directory}/config.yaml`, sandbox.state.configs.get(worker.group));
-        await succeeded(worker.nodeup("bake", "config.yaml"));
-        const before = sandbox.assets.calls.length;
-        const ms = await timed(() => join(worker));
-        if (sandbox.assets.calls.length > before) throw new Error("a baked join downloaded something");
-        return ms;
+    const secure = new SecureAssets(sandbox.cloud.clock);
+    secure.credentials = await sandbox.ca.issueWithKey({ commonName: "assets", usage: "server", names: ["127.0.0.1"] });
+    await secure.start();
+    const [plain, overTls] = await offerAssets(sandbox, 1, [sandbox.assets, secure]);
+    const contenders = [`${PROJECT}/dist/nodeup`, baseline].map((path, index) => {
+      copyFileSync(path, `${sandbox.directory}/nodeup-${index}`);
+      return contender(`${sandbox.directory}/nodeup-${index}`);
+    });
+    const calls = [];
+
+    const compare = async (name: string, measure: string, offer, trial: (machine: Chroot) => Promise<number>) => {
+      if (cases.length > 0 && !cases.includes(name)) return;
+      const trials = contenders.map((who) => async () => {
+        const worker = await sandbox.addWorker();
+        worker.configure((config) => {
+          offer?.use(config);
+          // As with Cilium, Calico or the VPC CNI, which bring their own plugins.
+          if (offer) delete config.InstallCNIAssets;
+        });
+        worker.write(SYSTEM_ROOTS, readFileSync(SYSTEM_ROOTS, "utf8") + sandbox.ca.certificate);
+        return trial(new Chroot(sandbox, worker, who)).finally(() => rmSync(worker.root, { recursive: true }));
       });
+      const [ours, theirs] = await medians(name === "pss" ? Math.min(3, rounds) : rounds, ...trials);
+      reportRatio(
+        measure,
+        ours,
+        "baseline",
+        theirs,
+        TARGETS[name][Number(contenders[1].stays)],
+        name === "pss" ? mebibytes : undefined,
+      );
+    };
+    const cold = async (machine: Chroot) => (await machine.join()).kubeletMs;
 
-    const [fast, serial, bakedMs] = await medians(ROUNDS, cold, () => byHand(sandbox, needed, true), baked);
-    sandbox.assets.inject({ bytesPerSecond: BYTES_PER_SECOND });
-    const [throttled, curl] = await medians(ROUNDS, cold, () => byHand(sandbox, largest, false));
-    if (sandbox.assets.callsTo(/kubectl/).length > 0) throw new Error("kubectl was fetched");
-
-    reportRatio(`Cold join, ${size} at 25 MB/s a connection`, throttled, "curl of the largest asset", curl, 1.3);
-    reportRatio("Cold join from loopback", fast, "curl, sha256sum and tar in turn", serial, 0.7);
-    reportRatio("Baked join, with no download", bakedMs, "the cold join at 25 MB/s", throttled, 0.25);
+    const unthrottle = sandbox.assets.inject({ bytesPerSecond: 25e6 });
+    await compare("throttled", `Real assets (${plain.size}), 25 MB/s a connection`, plain, cold);
+    unthrottle();
+    await compare("loopback", "Real assets, loopback", plain, cold);
+    await compare("https", "The same over HTTPS", overTls, cold);
+    await compare("baked", "Baked", plain, async (machine) => {
+      await machine.bake();
+      const joined = await machine.join();
+      calls.push(joined.calls);
+      return joined.kubeletMs;
+    });
+    await compare("reboot", "Reboot, to READY", plain, async (machine) => {
+      await machine.join();
+      machine.reboot();
+      return (await machine.join()).readyMs;
+    });
+    await compare("tiny", "Tiny assets", undefined, cold);
+    await compare(
+      "pss",
+      "Peak PSS of the process tree, HTTPS",
+      overTls,
+      async (machine) => (await machine.join(true)).peakKib,
+    );
+    if (calls.length > 0)
+      report("Stand-ins called in a baked join", `${calls[0]}`, `${calls[1]}`, "fewer", calls[0] < calls[1]);
+    if (sandbox.assets.callsTo(/kubectl/).length > 0 && contenders[1].stays) throw new Error("kubectl was fetched");
+    await secure.stop();
   });
 
 export const benchPeakMemory = () =>
   withCluster(async ({ sandbox }) => {
-    const peakWith = ({ use }) =>
-      onNewWorker(sandbox, use, async (worker) => {
-        preload(worker, "peak-memory.cjs");
-        return Number((await join(worker)).stdout);
-      });
+    const peakWith = async ([{ use }]) => {
+      const worker = await sandbox.addWorker();
+      worker.configure((config) => (use(config), delete config.InstallCNIAssets));
+      preload(worker, "peak-memory.cjs");
+      const { stdout } = await succeeded(worker.nodeup("--retries=0"));
+      rmSync(worker.root, { recursive: true });
+      return Number(stdout);
+    };
     const offers = [await offerAssets(sandbox), await offerAssets(sandbox, 10)];
     const [usual, large] = await medians(3, ...offers.map((offer) => () => peakWith(offer)));
     reportRatio("Peak RSS, with assets ten times the size", large, "the usual size", usual, 1.2, mebibytes);

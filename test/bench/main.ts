@@ -1,3 +1,5 @@
+import { parseArgs } from "node:util";
+import { benchCommands } from "./commands.ts";
 import { cpus, totalmem } from "node:os";
 import { benchFleet } from "./fleet.ts";
 import { benchIdle, benchPasses } from "./idle.ts";
@@ -8,22 +10,34 @@ import { benchStart } from "./start.ts";
 
 const PARTS = {
   join: benchJoin,
+  commands: benchCommands,
   start: benchStart,
   lag: benchLag,
   memory: benchPeakMemory,
   idle: benchIdle,
-  operations: benchPasses,
+  passes: benchPasses,
   scale: benchScale,
   fleet: benchFleet,
 };
 
-const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS);
-if (!chosen.every((name) => Object.hasOwn(PARTS, name))) {
-  console.error(`Usage: npm run bench -- [${Object.keys(PARTS).join("] [")}]`);
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: {
+    baseline: { type: "string" },
+    rounds: { type: "string", default: "7" },
+    case: { type: "string", multiple: true, default: [] },
+  },
+});
+const chosen = positionals.length > 0 ? positionals : Object.keys(PARTS);
+if (!chosen.every((name) => Object.hasOwn(PARTS, name)) || (chosen.includes("join") && !values.baseline)) {
+  console.error(
+    `Usage: npm run bench -- [--baseline=NODEUP] [--rounds=N] [--case=NAME] [${Object.keys(PARTS).join("] [")}]`,
+  );
+  console.error("join needs --baseline: kOps's own nodeup, or an earlier build of ours.");
   process.exit(2);
 }
 console.log(
   `${cpus().length} cores of ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}\n`,
 );
 console.log("| Measure | nodeboot | Baseline | Target | |\n| --- | --- | --- | --- | --- |");
-for (const name of chosen) await PARTS[name]();
+for (const name of chosen) await PARTS[name]({ ...values, rounds: Number(values.rounds), cases: values.case });

@@ -73,10 +73,13 @@ t.test("it warns of expiry, keeps asking, and installs certificates once the con
 });
 
 t.test("its child does not outlive it", async (t) => {
-  const { sandbox, worker } = await startCluster(t);
-  sandbox.publish();
   for (const signal of ["SIGTERM", "SIGKILL"]) {
+    const { sandbox, worker } = await startCluster(t);
     const run = worker.nodeup("--daemon");
+    await run.waitForLog("is configured");
+    sandbox.publish();
+    worker.configure((config) => (config.KubeletConfig.maxPods = 20));
+    run.signal("SIGHUP");
     await run.waitForLog("no such host");
     const child = readFileSync(`/proc/${run.pid}/task/${run.pid}/children`, "utf8").trim();
     t.match(child, /^\d+$/);

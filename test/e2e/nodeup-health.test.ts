@@ -68,6 +68,10 @@ t.test("a node without a CNI is starting, and its times outlast a restart", asyn
   await run.waitForLog(/the node is Ready, .* after the join began/, 60_000);
   await until(async () => (await status(worker)).readyMs);
   const { joinMs, readyMs, stages } = await status(worker);
+  t.match(
+    (await worker.nodeup("status", "--timeline").exited).stdout,
+    /\* Service.kubelet.service\n[^*]*#\| \* Ready\n/,
+  );
   t.ok(readyMs > joinMs && joinMs >= stages.downloads && stages.downloads > 0);
   conditions[0].status = "False";
   t.match(

@@ -56,6 +56,22 @@ t.test("after a bake a boot downloads nothing, and after a stale one only what d
   t.match(await worker.nodeup("bake", "config").exited, { status: 2, stderr: /BAKE_HAS_IDENTITY/ });
 });
 
+t.test("a dry run of bake names every container image, and --image is bake's alone", async (t) => {
+  const { sandbox, worker } = await startCluster(t);
+  worker.configure((config) => {
+    config.containerdConfig.sandboxImage = "r.test/pause:1";
+    config.KubeProxy.image = "r.test/kube-proxy:1";
+    config.warmPoolImages = ["r.test/warm:1"];
+    config.Hooks = [[{ name: "h", execContainer: { image: "r.test/hook:1" } }]];
+  });
+  writeFileSync(`${worker.directory}/config`, sandbox.state.configs.get(worker.group));
+  const { stdout } = await worker.nodeup("bake", "config", "--dryrun", "--image=r.test/a:1", "--image=r.test/b:1")
+    .exited;
+  t.same(stdout.match(/(?<=would bake r.test.)[\w-]+/g), ["pause", "kube-proxy", "warm", "hook", "a", "b"]);
+  t.match(await worker.nodeup("bake", "config", "--image=https://r.test/a").exited, { status: 2 });
+  t.match(await worker.nodeup("--image=r.test/a:1").exited, { status: 2, stderr: /belongs to `nodeup bake`/ });
+});
+
 for (const [code, cause] of Object.entries({
   UNSUPPORTED: (worker) => worker.configure((config) => (config.usesLegacyGossip = true)),
   CONFIG_NEWER: (worker) => worker.configure((config) => (config.KubeletConfig.fromTheFuture = true)),

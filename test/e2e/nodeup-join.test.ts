@@ -47,7 +47,7 @@ t.test("a log at --v=8 holds no credential, token or key", async (t) => {
   const { status, stdout, stderr } = await worker.nodeup("--v=8").exited;
   t.equal(status, 0);
   const tokens = master.controller.calls.map(({ token }) => token.slice(20, 80));
-  const keyLine = worker.read("/srv/kubernetes/kubelet-server.key").split("\n")[5];
+  const keyLine = worker.read("/srv/kubernetes/kubelet-server.key").split("\n")[1];
   for (const secret of [...sandbox.secretsIssued(), ...tokens, keyLine, "c2VjcmV0LWxvZ2lu", "PRIVATE KEY"]) {
     t.notOk((stdout + stderr).includes(secret));
   }

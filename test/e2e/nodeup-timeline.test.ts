@@ -12,7 +12,7 @@ t.test("the timeline marks the chain that held the join up, and outlasts a secon
   t.equal(status, 0);
   const path = marked(stdout);
   t.same(path.slice(0, 5), ["InstanceIdentity", "NodeConfig", "Plan", "SaveConfig", "File//usr/sbin/runc"]);
-  t.match(path.at(-1), /kubelet\.service$/);
+  t.ok(path.includes("Service/kubelet.service"));
   t.match(stdout, /\| *-+ *\| {3}File\/\/usr\/local\/bin\/kubelet$/m);
   const json = JSON.parse((await worker.nodeup("status", "--output=json").exited).stdout);
   t.same(json.criticalPath, path);

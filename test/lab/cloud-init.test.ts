@@ -7,7 +7,7 @@ import { stageProvisioning } from "./support/provision.ts";
 import { assertBootEnds, assertJoins, NODEUP_UNIT, startLabCluster } from "./support/scenario.ts";
 import { KOPS_NODEUP_RAN, userData, type UserDataOptions } from "./support/user-data.ts";
 
-const KOPS_NODEUP = /^\/kops\/.*nodeup$/;
+const KOPS_NODEUP = /\/kops\/.*nodeup$/;
 const OFF_SWITCH = "/etc/nodeboot/disabled";
 
 let image: readonly string[];

@@ -6,7 +6,7 @@ import type { Guest } from "./support/guest.ts";
 import { Lab } from "./support/lab.ts";
 import { idleImage, offerRealAssets, POD_IMAGE, POD_NETWORK } from "./support/node-assets.ts";
 import { isReady, Kubernetes } from "./support/node-kubernetes.ts";
-import { stageProvisioning } from "./support/provision.ts";
+import { ROOM_FOR_IMAGES, stageProvisioning } from "./support/provision.ts";
 import { Registry } from "./support/registry.ts";
 import { KOPS_NODEUP_RAN, userData } from "./support/user-data.ts";
 import { bootVm, SECOND_DISK } from "./support/vm.ts";
@@ -16,14 +16,15 @@ const VOLUME = "/var/lib/containerd";
 const PERMITTED_LABELS = { "node.kubernetes.io/pool": "lab", "example.com/team": "yes" };
 const RESTRICTED_LABEL = "node-role.kubernetes.io/node";
 const PAUSE_IMAGE = "mirrored.invalid/pause:3.10";
+const NAMED_IMAGE = "mirrored.invalid/cni:1";
 const PODS = "/api/v1/namespaces/default/pods";
 
-async function provisionImage(lab: Lab, machine: Machine, role: "worker" | "control-plane", inputs = {}) {
+async function provisionImage(lab: Lab, machine: Machine, role: "worker" | "control-plane", inputs = {}, images = []) {
   const root = await GuestRoot.create(lab, machine, { address: lab.spareAddress() });
   root.offerMorePackages();
-  const provision = stageProvisioning(root, role, inputs);
+  const provision = stageProvisioning(root, role, inputs, { images });
   const builder = await Container.boot(lab, root);
-  await builder.sh(provision);
+  await builder.sh(`${ROOM_FOR_IMAGES}; ${provision}`);
   await builder.stop();
   return root.layers;
 }
@@ -60,6 +61,7 @@ t.test("a baked image boots into a Ready node of kOps 1.34, and does so again wi
   // One more file makes its layer one that the node does not have.
   const idle = idleImage();
   await registry.push("pause:3.10", { ...idle, files: { ...idle.files, pause: "" } });
+  await registry.push("cni:1", { ...idle, files: { ...idle.files, cni: "" } });
   worker.configure((config) => {
     useRealAssets(config);
     // Up to 1.34 only kubelet's settings name the pause image. Its host resolves nowhere, so the mirror must serve it.
@@ -77,10 +79,12 @@ t.test("a baked image boots into a Ready node of kOps 1.34, and does so again wi
   const launch = userData(lab, worker, { kopsVersion: "1.34.3" });
   const baked = { "nodeupconfig.yaml": sandbox.state.configs.get(worker.group), "user-data": launch };
   const [workerImage, masterImage] = await Promise.all([
-    provisionImage(lab, worker, "worker", baked),
+    provisionImage(lab, worker, "worker", baked, [NAMED_IMAGE]),
     provisionImage(lab, master, "control-plane"),
   ]);
   const downloadsByBake = sandbox.assets.calls.length;
+  t.same(registry.pulled().sort(), ["cni", "pause"], "bake pulls through the mirror");
+  const requestsByBake = registry.requests();
 
   t.same(sandbox.record(), []);
   sandbox.zone.put({ name: `api.internal.${sandbox.cluster}`, values: ["203.0.113.123"] });
@@ -106,20 +110,21 @@ t.test("a baked image boots into a Ready node of kOps 1.34, and does so again wi
   );
   t.match(node.spec.providerID, new RegExp(`^aws:///[a-z0-9-]+/${worker.id}$`));
 
-  const containers = [{ name: "idle", image: POD_IMAGE, imagePullPolicy: "Never" }];
-  const runPod = async (name: string) => {
+  const runPod = async (name: string, image: string) => {
+    const containers = [{ name: "idle", image, imagePullPolicy: "Never" }];
     await kubernetes.create(PODS, { metadata: { name }, spec: { nodeName: worker.id, containers } });
     t.match((await waitFor(`${PODS}/${name}`, isReady)).status.podIP, /^100\.96\.1\./, `the ${name} pod runs`);
     t.equal(await kubernetes.askKubelet(worker, `/containerLogs/default/${name}/idle`), `running as ${name}\n`);
   };
-  await runPod("first");
+  await runPod("first", NAMED_IMAGE);
   await waitFor(`/api/v1/namespaces/kube-system/pods/kube-proxy-${worker.id}`, isReady);
   t.equal(await vm.sh(`findmnt --noheadings --output=SOURCE ${VOLUME}`), SECOND_DISK);
   t.same(sandbox.assets.calls.slice(downloadsByBake), [], "the boot downloads nothing");
   t.match(node.status.nodeInfo.containerRuntimeVersion, /^containerd:\/\/2\./);
   t.match(await vm.sh("cat /etc/containerd/config.toml"), /^version = 2$/m);
-  t.ok(registry.pulled().includes("pause"), "containerd pulled the pause image from the registry");
-  t.match(await vm.sh("ctr --namespace=k8s.io containers list"), PAUSE_IMAGE, "and the pods hold it");
+  t.equal(registry.requests(), requestsByBake, "and pulls nothing, although a volume hides containerd's root");
+  t.match(await vm.sh(`ctr --namespace=k8s.io images list name==${PAUSE_IMAGE}`), "pinned=pinned");
+  t.match(await vm.sh("ctr --namespace=k8s.io containers list"), PAUSE_IMAGE, "the pods hold the pause image");
   t.match(await vm.sh("cat /etc/sysconfig/kubelet"), "--register-with-taints=dedicated=lab:NoSchedule");
   t.has(
     JSON.parse(await kubernetes.askKubelet(worker, "/configz")).kubeletconfig,
@@ -134,7 +139,7 @@ t.test("a baked image boots into a Ready node of kOps 1.34, and does so again wi
   await waitFor(nodePath, (node) => node.status.nodeInfo.bootID !== firstBoot && isReady(node));
   t.pass("it goes Ready again after a reboot with the controller down");
   // kubelet ends pods for good at a shutdown.
-  await runPod("second");
+  await runPod("second", POD_IMAGE);
 
   t.equal(await vm.sh(`findmnt --noheadings --output=SOURCE ${VOLUME}; cat ${VOLUME}/marker`), `${SECOND_DISK}\nkept`);
   const [mount, containerd] = [await vm.show("var-lib-containerd.mount"), await vm.show("containerd.service")];

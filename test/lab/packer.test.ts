@@ -22,10 +22,13 @@ const requests: Record<string, string>[] = [];
 const relay = createServer(async (request, response) => {
   const body = await text(request);
   requests.push(Object.fromEntries(new URLSearchParams(body)));
-  const forwarded = httpRequest(moto, { method: request.method, headers: request.headers }, (reply) =>
+  // EC2 takes the root volume's size from the image. moto must be told.
+  const sent = body.includes("Action=RunInstances") ? `${body}&BlockDeviceMapping.1.Ebs.VolumeSize=8` : body;
+  const headers = { ...request.headers, "content-length": Buffer.byteLength(sent) };
+  const forwarded = httpRequest(moto, { method: request.method, headers }, (reply) =>
     reply.pipe(response.writeHead(reply.statusCode, reply.headers)),
   );
-  forwarded.end(body);
+  forwarded.end(sent);
 });
 await once(relay.listen(0, "127.0.0.1").unref(), "listening");
 const endpoint = `http://127.0.0.1:${relay.address().port}`;

@@ -124,14 +124,19 @@ t.test("nodeup's unit", async (t) => {
     t.same(await guest.attempt(`systemd-analyze verify --man=no ${units}`), CLEAN);
   });
 
-  await t.test("is found healthy by status and doctor", async (t) => {
+  await t.test("is found sound by status and doctor, but for those hooks", async (t) => {
     const api = await new ApiServer(sandbox).start(lab.network.gateway, 443);
     t.teardown(() => api.stop());
     sandbox.zone.put({ name: api.name, type: "A", values: [api.host] });
     const conditions = [{ type: "Ready", status: "True" }];
     api.nodes.set(worker.id, { conditions, nodeInfo: { kubeletVersion: api.version } });
-    t.has(JSON.parse(await guest.sh("nodeup status --output=json")), { phase: "configured" });
-    t.match(await guest.sh("nodeup doctor"), /kubelet.service is active[^]*is Ready/);
+    t.match(await guest.attempt("nodeup status"), { status: 1, stdout: /old-agent.*no-command.*masked/ });
+    const links = JSON.parse((await guest.attempt("nodeup doctor --output=json")).stdout).checks;
+    t.same(
+      links.filter(({ result }) => result === "failed").map(({ link }) => link),
+      ["hooks"],
+    );
+    t.match(JSON.stringify(links), /kubelet.service is active.*is Ready/);
     const { status, stdout } = await guest.attempt("systemctl stop kubelet; nodeup doctor");
     t.equal(status, 1);
     t.match(stdout, /FAILED +kubelet +kubelet.service is loaded, inactive/);
@@ -266,4 +271,17 @@ t.test("--install-systemd-unit, when user data downloads our nodeup on a stock i
   await guest.reboot();
   await assertBootEnds(t, guest);
   await assertJoins(t, guest);
+});
+
+t.test("provisioning installs a library that the embedded Node lacks", async (t) => {
+  const { lab, worker } = await startLabCluster(t);
+  const root = await GuestRoot.create(lab, worker);
+  root.offerMorePackages();
+  // What ldd says of Node 25 on this image.
+  root.write("/usr/local/bin/ldd", "#!/bin/sh\nprintf '\\tlibatomic.so.1 => not found\\n'\n", 0o755);
+  const guest = await Container.boot(lab, root);
+  const installed = async () => (await guest.attempt("dpkg --status libatomic1")).status === 0;
+  t.notOk(await installed());
+  await guest.sh(stageProvisioning(root, "worker"));
+  t.ok(await installed());
 });

@@ -7,14 +7,20 @@ import { bundleProgram } from "../../scripts/build/bundle.ts";
 import { collectLicences } from "../../scripts/build/licences.ts";
 
 const EXPECTED = {
-  nodeup: { chunks: ["auto-scaling", "credentials", "ec2", "sts"], absent: /client-route-53/ },
-  protokube: { chunks: ["credentials", "ec2", "route53"], absent: /client-auto-scaling|client-sts|^tar$|^yaml$/ },
+  nodeup: {
+    chunks: ["auto-scaling", "credentials", "ec2", "prometheus", "s3", "sts", "x509"],
+    absent: /client-route-53/,
+  },
+  protokube: {
+    chunks: ["credentials", "ec2", "prometheus", "route53"],
+    absent: /client-auto-scaling|client-sts|^tar$|^yaml$/,
+  },
   preflight: { chunks: [], absent: /@aws-sdk\/(client|credential)|^undici$|^tar$/ },
 };
 
 for (const [program, { chunks, absent }] of Object.entries(EXPECTED)) {
   t.test(`${program} ships only what it reaches`, async (t) => {
-    const bundle = await bundleProgram(program);
+    const bundle = await bundleProgram(program, "unknown");
     t.same(
       [...bundle.chunks.keys()],
       chunks.map((name) => `sdk-${name}.cjs`),

@@ -102,6 +102,7 @@ const MODULES = {
   "node:https": { get },
   "node:os": { availableParallelism: () => 2, release: () => "6.12.0" },
   "node:sea": { isSea: () => false },
+  "node:vm": { runInNewContext: () => () => {} },
   "node:v8": { setFlagsFromString() {} },
   "node:buffer": buffer,
   "node:events": EventEmitter,

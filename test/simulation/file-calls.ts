@@ -19,6 +19,8 @@ export function fileModules(caller) {
       stat: () => read(() => entry.copy()),
       writeFile: (data) => write(`write ${path}`, () => append(entry, data)),
       appendFile: (data) => file.writeFile(data),
+      writev: (chunks) =>
+        file.writeFile(Buffer.concat(chunks)).then(() => ({ bytesWritten: Buffer.concat(chunks).length })),
       truncate: (size) =>
         write(`truncate ${path}`, () => disk().change(entry, { bytes: entry.bytes.subarray(0, size) })),
       chmod: (mode) => read(() => disk().change(entry, { mode: (entry.mode & ~0o7777) | mode })),

@@ -164,7 +164,8 @@ export class Host {
       };
     const isKnown = this.#definition(name) !== undefined;
     if (!isKnown && !(verb === "stop" && this.running.has(name))) return { status: 5, stderr: `${name} not found` };
-    if (verb === "enable") this.enabled.add(name);
+    if (verb === "enable") for (const unit of words.slice(words.indexOf("--") + 1)) this.enabled.add(unit);
+    if (verb === "enable" && !words.includes("--no-reload")) this.#loaded.clear();
     if (verb === "disable") this.enabled.delete(name);
     if (verb === "stop" || (verb === "disable" && words.includes("--now"))) this.running.delete(name);
     if (verb === "restart") this.#end(name);

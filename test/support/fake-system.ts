@@ -42,7 +42,10 @@ export class FakeSystem {
           .join(""),
       };
     }
-    if (program === "systemctl") return this.#systemctl(verb, operands.at(-1));
+    if (program === "systemctl") {
+      const answers = rest.slice(rest.indexOf("--") + 1).map((name) => this.#systemctl(verb, name)?.stdout);
+      return verb === "show" ? { stdout: answers.join("\n") } : undefined;
+    }
     if (program === "dpkg-query")
       return { stdout: [...this.packages].map((name) => `ii \t${name}\tamd64\t1.0\t\n`).join("") };
     if (verb === "install") for (const name of operands) this.packages.add(name);

@@ -15,6 +15,7 @@ const REFUSAL_MS = 10;
 export class FleetController {
   /** Requests that arrived in each second since it returned. */
   readonly perSecond: number[] = [];
+  refused = 0;
   #busyUntil = 0;
   readonly #settings;
 
@@ -34,6 +35,7 @@ export class FleetController {
     while (this.perSecond.length <= second) this.perSecond.push(0);
     this.perSecond[second]++;
     if (overload !== "queue" && this.#busyUntil - now > 1000) {
+      this.refused++;
       const retryAfter = overload === "429" ? String(RETRY_AFTER_S) : undefined;
       return { afterMs: REFUSAL_MS, status: Number(overload), retryAfter };
     }

@@ -96,6 +96,7 @@ export async function simulateFleet({ nodeup, nodes, capacity, missing, outageMs
   const { perSecond } = controller;
   return {
     joined: joinedAt.length,
+    refused: controller.refused,
     mostJoinedS: ((joinedAt[Math.ceil(nodes * 0.99) - 1] ?? Infinity) - outageMs) / 1000,
     peakPerSecond: Math.max(...perSecond),
     laterPeakPerSecond: Math.max(...perSecond.slice(BURST_S)),

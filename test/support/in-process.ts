@@ -5,7 +5,6 @@ import { chooseSource, readBootConfig } from "../../packages/nodeup/src/sources/
 import { converge } from "../../packages/nodeup/src/run/converge.ts";
 import { createServices } from "../../packages/nodeup/src/system/services.ts";
 import { finishTransition } from "../../packages/nodeup/src/run/lifecycle.ts";
-import { KeyPool } from "../../packages/nodeup/src/pki/keys.ts";
 import { Root } from "../../packages/nodeup/src/system/root.ts";
 import { unobserved } from "../../packages/nodeup/src/executor/executor.ts";
 import { FakeSystem } from "./fake-system.ts";
@@ -21,7 +20,7 @@ export function inProcess(sandbox: Sandbox, worker: Worker) {
   );
   const newRun = async (signal = new AbortController().signal) => {
     process.env.AWS_ENDPOINT_URL = sandbox.aws.url;
-    const source = chooseSource(await readBootConfig(worker.conf, accepting(log)), new KeyPool(), services);
+    const source = chooseSource(await readBootConfig(worker.conf, accepting(log)), services);
     return { services, source, executor: unobserved(services, 30_000), arch: "amd64", signal };
   };
   const run = async (signal?: AbortSignal) => {

@@ -27,6 +27,8 @@ function survey(worker: Worker): Record<string, string> {
     const bytes = readFileSync(worker.path(path));
     if (UNFINISHED.test(path)) return "unfinished";
     const content = checkVarying(path, String(bytes)) ? "whole" : createHash("sha256").update(bytes).digest("hex");
+    // A download gets its mode once it is linked into place.
+    if (path.startsWith("/var/cache/nodeup/")) return content;
     return `${stats.mode.toString(8)} ${content}`;
   };
   return Object.fromEntries(paths.filter((path) => !/^\/run(\/|$)/.test(path)).map((path) => [path, describe(path)]));

@@ -11,7 +11,7 @@ const ACTION = "s3:GetObject";
 const WHOLE_OBJECT_TIMEOUT_MS = 30_000;
 
 export interface S3Reply {
-  /** 206 for a part, and 416 when the object has nothing from the offset on. */
+  /** 206 for a part, and 416 when the object has nothing there. */
   readonly statusCode: number;
   readonly headers: Readonly<Record<string, string | undefined>>;
   readonly body: AsyncIterable<Buffer>;
@@ -46,7 +46,7 @@ export class S3Reader {
   async getObject(object: S3Object, limit: number, parent: AbortSignal): Promise<Buffer | undefined> {
     try {
       return await withTimeout(this.#settings.clock, WHOLE_OBJECT_TIMEOUT_MS, parent, async (signal) => {
-        const reply = await this.openObject(object, 0, signal);
+        const reply = await this.openObject(object, undefined, signal);
         if (Number(reply?.headers["content-length"]) > limit) throw tooLarge(nameOf(object), limit);
         return reply && (await readLimited(reply.body, limit, nameOf(object)));
       });
@@ -56,16 +56,21 @@ export class S3Reader {
     }
   }
 
-  /** An object from `offset` on. There is no deadline: `signal` ends the request and the body. */
-  async openObject(object: S3Object, offset: number, signal: AbortSignal): Promise<S3Reply | undefined> {
+  /** An object, or the part that a Range header names. There is no deadline: `signal` ends the request and the body. */
+  async openObject(object: S3Object, range: string | undefined, signal: AbortSignal): Promise<S3Reply | undefined> {
     const first = this.#firsts.get(object.bucket);
     if (first) await untilAborted(first, signal);
-    const opening = this.#open(object, offset, signal, true);
+    const opening = this.#open(object, range, signal, true);
     if (!first) this.#firsts.set(object.bucket, Promise.allSettled([opening]));
     return opening;
   }
 
-  async #open(object: S3Object, offset: number, signal: AbortSignal, mayMove: boolean): Promise<S3Reply | undefined> {
+  async #open(
+    object: S3Object,
+    range: string | undefined,
+    signal: AbortSignal,
+    mayMove: boolean,
+  ): Promise<S3Reply | undefined> {
     const { bucket, key } = object;
     const custom = customStore(this.#env);
     const { sdk, credentials } = await loadSdk(() => import("./sdk/s3.ts"), this.#settings);
@@ -90,7 +95,7 @@ export class S3Reader {
     this.#senders.set(id, sender);
 
     try {
-      const input = { Bucket: bucket, Key: key, ...(offset > 0 && { Range: `bytes=${offset}-` }) };
+      const input = { Bucket: bucket, Key: key, Range: range };
       const output = await sender.client.send(new sdk.GetObjectCommand(input), { abortSignal: signal });
       const headers = {
         "content-length": output.ContentLength?.toString(),
@@ -102,11 +107,11 @@ export class S3Reader {
       signal.throwIfAborted();
       const { name, $response } = error as SdkFailure;
       if (name === "NoSuchKey") return undefined;
-      if (offset > 0 && $response?.statusCode === 416) return { statusCode: 416, headers: {}, body: Readable.from([]) };
+      if (range && $response?.statusCode === 416) return { statusCode: 416, headers: {}, body: Readable.from([]) };
       const actual = regionIn(error as SdkFailure);
       if (mayMove && actual && actual !== region) {
         this.#regions.set(bucket, actual);
-        return this.#open(object, offset, signal, false);
+        return this.#open(object, range, signal, false);
       }
       const failure = explain(object, error, sender.origin, region);
       if (!(await renewCredentials(failure, sender.client, this.#settings))) this.#senders.delete(id);

@@ -1,5 +1,17 @@
+import { existsSync, lstatSync, type Stats } from "node:fs";
 import { type FileHandle, mkdir, open, rename, rm } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
+import { errorCode } from "./errors.ts";
+
+/** What is at a path, with no link followed. Synchronous: a trip to another thread costs far more than the call. */
+export function entryAt(path: string): Stats | undefined {
+  try {
+    return lstatSync(path, { throwIfNoEntry: false });
+  } catch (error) {
+    if (errorCode(error) === "ENOTDIR") return undefined;
+    throw error;
+  }
+}
 
 export interface FileAttributes {
   readonly mode: number;
@@ -18,7 +30,7 @@ export async function stageFile(
   fill: (file: FileHandle, stagedAt: string) => Promise<void>,
 ): Promise<void> {
   const staged = stagingPath(path);
-  await mkdir(dirname(path), { recursive: true, mode: 0o755 });
+  if (!existsSync(dirname(path))) await mkdir(dirname(path), { recursive: true, mode: 0o755 });
   await discardStaged(path);
   const file = await open(staged, "wx", 0o600);
   try {
@@ -44,8 +56,8 @@ export async function commitStaged(path: string): Promise<void> {
   await syncDirectory(dirname(path));
 }
 
-export function discardStaged(path: string): Promise<void> {
-  return rm(stagingPath(path), { force: true });
+export async function discardStaged(path: string): Promise<void> {
+  if (entryAt(stagingPath(path))) await rm(stagingPath(path), { force: true });
 }
 
 export async function syncDirectory(path: string): Promise<void> {

@@ -31,3 +31,4 @@ export * from "./config/api-server-config.ts";
 export * from "./config/control-plane-config.ts";
 export { parseQuantity, quantityAsDecimal } from "./config/quantity.ts";
 export * from "./config/api-server-settings.ts";
+export * from "./images.ts";

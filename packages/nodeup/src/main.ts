@@ -50,6 +50,9 @@ void runProgram({
 
     const command = operands.join(" ");
     if (options.timeline && command !== "status") throw usageError("--timeline belongs to `nodeup status`");
+    if (options.image.length > 0 && operands[0] !== "bake") throw usageError("--image belongs to `nodeup bake`");
+    const malformed = options.image.find((name) => !/^[a-z\d][\w./:@-]*$/i.test(name) || name.includes("//"));
+    if (malformed !== undefined) throw usageError(`--image: "${malformed}" is not the name of an image`);
     if (command === "status")
       return (await import("./commands/status.ts")).showStatus(options, hostFor(SILENT_LOG), runtime);
     if (command === "doctor")

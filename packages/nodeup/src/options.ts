@@ -45,6 +45,7 @@ export const FLAGS = {
   "hand-over": flag.switch("with --daemon: let kOps's own nodeup set up a node that this one will not"),
   "install-systemd-unit": flag.switch("install and start a unit that runs this command with --daemon"),
   "user-data": flag.text("FILE", "for bake: also place the kOps nodeup that this user data names"),
+  image: flag.list("NAME", "for bake: a further container image to put into the image"),
   // How the agent starts its own child processes.
   "agent-order": flag.text("JSON", ""),
 };

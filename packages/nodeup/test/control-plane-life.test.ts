@@ -3,7 +3,6 @@ import { rmSync } from "node:fs";
 import t from "tap";
 import { inProcess } from "../../../test/support/in-process.ts";
 import { startSandbox } from "../../../test/support/sandbox.ts";
-import { KeyPool } from "../src/pki/keys.ts";
 import { localOperations } from "../src/run/local-operations.ts";
 import { createServices } from "../src/system/services.ts";
 
@@ -42,8 +41,7 @@ t.test("the life of a control plane", async (t) => {
     return 500;
   };
   const options = { conf: node.conf, arch: "amd64", retries: 0, "task-timeout": 30_000 } as const;
-  const fresh = () =>
-    localOperations(options, new KeyPool(), { ...services, aws, clock }, { status() {}, alive() {} }, askHealth);
+  const fresh = () => localOperations(options, { ...services, aws, clock }, { status() {}, alive() {} }, askHealth);
   const credentials = () => JSON.parse(node.read("/var/lib/nodeup/node.json")).credentials;
 
   const { renewAt, expiresAt, restartsOwed } = await fresh().converge(ONCE, signal);

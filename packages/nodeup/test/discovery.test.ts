@@ -8,7 +8,6 @@ import { Discovery } from "../src/sources/controller/discovery.ts";
 import { readBootConfig } from "../src/sources/choose.ts";
 import { accepting } from "../src/sources/config-files.ts";
 import { chooseSource } from "../src/sources/choose.ts";
-import { KeyPool } from "../src/pki/keys.ts";
 
 const { signal } = new AbortController();
 const server = new URL("https://controller.test:3988");
@@ -100,7 +99,7 @@ t.test("a node gets its config through EC2, from a controller with the right nam
   const stop = new AbortController();
   t.teardown(() => stop.abort());
   const attempt = { signal: stop.signal, report: ({ code }) => codes.push(code) };
-  const source = chooseSource(boot, new KeyPool(), { ...services, clock });
+  const source = chooseSource(boot, { ...services, clock });
   const config = source.fetch(attempt);
   await until(() => codes.includes("DNS_PLACEHOLDER"));
   skippedMs = 30_000;

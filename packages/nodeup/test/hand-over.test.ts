@@ -7,7 +7,6 @@ import { startCluster } from "../../../test/support/sandbox.ts";
 import { handOverIn } from "../src/agent/hand-over.ts";
 import { Root } from "../src/system/root.ts";
 import { localOperations } from "../src/run/local-operations.ts";
-import { KeyPool } from "../src/pki/keys.ts";
 import { withLock } from "../src/state/lock.ts";
 
 const { signal } = new AbortController();
@@ -43,12 +42,7 @@ t.test("the watchdog is fed while another nodeup holds the lock", async (t) => {
   const [clock, stop] = [new FakeClock(), new AbortController()];
   let beats = 0;
   const options = { conf: worker.conf, arch: "amd64", retries: 0, "task-timeout": 30_000 };
-  const operations = localOperations(
-    options,
-    new KeyPool(),
-    { ...services, clock },
-    { status() {}, alive: () => beats++ },
-  );
+  const operations = localOperations(options, { ...services, clock }, { status() {}, alive: () => beats++ });
   await withLock(services.root, log, signal, async () => {
     const waiting = operations.converge({ once: true }, stop.signal);
     await until(() => log.text.includes("another nodeup"));

@@ -5,7 +5,6 @@ import { inProcess } from "../../../test/support/in-process.ts";
 import { startCluster } from "../../../test/support/sandbox.ts";
 import { snapshot } from "../../../test/support/snapshot.ts";
 import { inspectMachine } from "../src/status/health/index.ts";
-import { prepare } from "../src/run/prepare.ts";
 
 const HOOK = "/usr/lib/systemd/system/old.service";
 const DROP_IN = "/etc/systemd/system/containerd.service.d/limits.conf";
@@ -96,7 +95,7 @@ t.test("a run that is cut short loses neither a removal nor its restart", async 
   for (const FileAssets of [assets(DROP_IN), []]) {
     const { system, run } = inProcess(sandbox, worker);
     const end = new AbortController();
-    system.overrides.push((line) => void (/show .* containerd/.test(line) && end.abort(new Error("killed"))));
+    system.overrides.push((line) => void (/daemon-reload/.test(line) && end.abort(new Error("killed"))));
     worker.configure((config) => Object.assign(config, { FileAssets }));
     await t.rejects(run(end.signal));
     t.equal(there(DROP_IN).length, FileAssets.length);

@@ -43,7 +43,9 @@ t.test("hooks follow every file and package, and precede kubelet", async (t) => 
   const tasks = plan({ Hooks, FileAssets: [{ name: "f" }], Networking: { cilium: {} } });
   const before = ancestors(tasks, "Service/early.service");
   t.strictSame(
-    Object.values(tasks).filter(({ id, kind }) => kind !== "unit" && kind !== "pod-restart" && !before.has(id)),
+    Object.values(tasks).filter(
+      ({ id, kind }) => !["unit", "pod-restart", "baked-images", "prefetch"].includes(kind) && !before.has(id),
+    ),
     [],
   );
   t.ok(ancestors(tasks, CONTAINERD).has("Service/early.service"));

@@ -98,15 +98,7 @@ t.test("each distribution's own network tools are kept away from the VPC CNI", a
 t.test("RHEL 10 runs on nftables, without firewalld", async (t) => {
   const tasks = plan({}, on("rhel", "10.0"));
   t.equal(tasks.Packages.manager, "dnf");
-  t.strictSame(tasks.Packages.names, [
-    "chrony",
-    "container-selinux",
-    "iptables-nft",
-    "libseccomp",
-    "logrotate",
-    "nftables",
-    "util-linux",
-  ]);
+  t.strictSame(tasks.Packages.names, ["container-selinux", "iptables-nft", "libseccomp", "nftables", "util-linux"]);
   t.match(tasks["File//etc/kubernetes/manifests/kube-proxy.manifest"].content, "--proxy-mode=nftables");
   t.has(tasks, { "Service/firewalld.service": { running: false }, "Module/nf_tables": { kind: "module" } });
   t.throws(() => plan({}, on("rhel", "8.10")), { code: "UNSUPPORTED" });

@@ -22,10 +22,10 @@ t.test("the plan is a graph with distinct ids, known edges and no cycle", async 
   );
 });
 
-t.test("slow work overlaps, and kubelet waits for all of it", async (t) => {
+t.test("slow work overlaps, and kubelet waits for all that a pod needs", async (t) => {
   const tasks = plan(CILIUM);
-  const slow = Object.values(tasks).filter(({ kind }) =>
-    ["asset", "archive", "packages", "certificates"].includes(kind),
+  const slow = Object.values(tasks).filter(
+    ({ id, kind }) => id === "Packages" || ["asset", "archive", "certificates"].includes(kind),
   );
   t.equal(slow.length, 7);
   t.strictSame(
@@ -37,7 +37,12 @@ t.test("slow work overlaps, and kubelet waits for all of it", async (t) => {
   const beforeKubelet = ancestors(tasks, KUBELET);
   t.strictSame(
     Object.keys(tasks).filter((id) => !beforeKubelet.has(id)),
-    [KUBELET, "Service/chrony.service", "Service/logrotate.service", "Service/logrotate.timer"],
+    [
+      "LatePackages",
+      KUBELET,
+      ...Object.keys(tasks).filter((id) => /chrony|logrotate\.(service|timer)|20auto-upgrades/.test(id)),
+      "PrefetchImages",
+    ],
   );
   t.notOk(ancestors(tasks, CONTAINERD).has("Packages"));
   t.ok(ancestors(plan({ packages: ["apparmor"] }), CONTAINERD).has("Packages"));
@@ -52,7 +57,7 @@ t.test("what a package ships or provides comes after the packages", async (t) =>
     "File//usr/lib/systemd/system/logrotate.timer",
     "Service/kubernetes-iptables-setup.service",
   ])
-    t.ok(tasks[id].after.includes("Packages"), id);
+    t.ok(tasks[id].after.includes(id.includes("iptables") ? "Packages" : "LatePackages"), id);
 });
 
 t.test("a change restarts only the unit that reads it", async (t) => {
@@ -109,7 +114,6 @@ t.test("packages and certificates are pooled, and follow the config", async (t) 
     "jq",
     "libapparmor1",
     "libseccomp2",
-    "logrotate",
     "util-linux",
   ]);
   const requested = (config) => plan(config).BootstrapClient.requests;
@@ -145,7 +149,7 @@ t.test("everything unsupported is named in one refusal", async (t) => {
   });
   t.doesNotThrow(() => plan({ Hooks: [null, null], NvidiaGPU: { enabled: false }, FileAssets: [] }));
   t.doesNotThrow(() =>
-    chooseSource({ ...BOOT, CloudProvider: "AWS", InstanceGroupRole: "node" }, undefined, { clock: new FakeClock() }),
+    chooseSource({ ...BOOT, CloudProvider: "AWS", InstanceGroupRole: "node" }, { clock: new FakeClock() }),
   );
   t.throws(() => chooseSource({ CloudProvider: "gce", InstanceGroupRole: "ControlPlane" }), {
     code: "UNSUPPORTED",

@@ -4,7 +4,6 @@ import { inProcess } from "../../../test/support/in-process.ts";
 import { startCluster } from "../../../test/support/sandbox.ts";
 import { snapshot } from "../../../test/support/snapshot.ts";
 import { localOperations } from "../src/run/local-operations.ts";
-import { KeyPool } from "../src/pki/keys.ts";
 
 const { signal } = new AbortController();
 
@@ -29,7 +28,7 @@ async function setUp(t, workerOptions?, flags = {}) {
     log,
     worker,
     system,
-    operations: localOperations(options, new KeyPool(), services, { status() {}, alive() {} }),
+    operations: localOperations(options, services, { status() {}, alive() {} }),
   };
 }
 

@@ -39,7 +39,7 @@ t.test("a warm pool: images and no kubelet while warming, and the hook on each t
 
   worker.instance.targetLifecycleState = "InService";
   await t.resolves(run(), "no action is waiting yet, which is no failure");
-  inOrder(t, system.takeChanges(), /enable .* kubelet/, /start .* kubelet/);
+  inOrder(t, system.takeChanges(), /start .* kubelet/, /enable .* kubelet/);
   worker.instance.pendingHooks.add("kops-warmpool");
   await run();
   t.equal(sandbox.aws.autoScaling.completed.length, 2);

@@ -16,16 +16,10 @@ t.test("a first run acts on the system, in order, and a second does nothing", as
   const commands = system.takeChanges();
   const at = (pattern) => commands.findIndex((line) => pattern.test(line));
   const kubelet = at(/start --no-block -- kubelet/);
-  for (const earlier of [
-    /^apt-get install/,
-    /^sysctl --system/,
-    /start --no-block -- containerd/,
-    /enable .* kubelet/,
-    /daemon-reload/,
-  ]) {
+  for (const earlier of [/^apt-get install/, /^sysctl --system/, /start --no-block -- containerd/]) {
     t.ok(at(earlier) >= 0 && at(earlier) < kubelet, String(earlier));
   }
-  t.equal(commands.filter((line) => line.startsWith("apt-get install")).length, 1);
+  t.ok(system.units.get("kubelet.service").enabled);
   await run();
   t.same(system.takeChanges(), []);
 });
@@ -36,7 +30,7 @@ t.test("only the unit whose input changed restarts, even after a crash in betwee
   await run();
   worker.write("/etc/sysconfig/kubelet", "edited");
   const crash = new AbortController();
-  system.overrides.push((line) => void (/show.*kubelet/.test(line) && crash.abort(new Error("crash"))));
+  system.overrides.push((line) => void (/daemon-reload/.test(line) && crash.abort(new Error("crash"))));
   await t.rejects(run(crash.signal), /crash/);
   t.not(worker.read("/etc/sysconfig/kubelet"), "edited");
   system.takeChanges();

@@ -5,6 +5,9 @@ import { PROJECT } from "./tools.ts";
 const FOLDER = "/srv/provision";
 const PROGRAMS = { any: ["nodeup", "protokube"], worker: ["nodeup"], "control-plane": ["protokube"] };
 
+/** containerd cannot unpack onto a container's root, which is an overlay. What it keeps here is gone at the boot. */
+export const ROOM_FOR_IMAGES = "mount --mkdir -t tmpfs images /var/lib/containerd";
+
 type ImageRole = keyof typeof PROGRAMS;
 
 /**
@@ -15,11 +18,12 @@ export function stageProvisioning(
   root: GuestRoot,
   role: ImageRole,
   inputs: Readonly<Record<string, string>> = {},
+  { project = PROJECT, images = [] as string[] } = {},
 ): string {
   const folder = root.path(FOLDER);
-  cpSync(`${PROJECT}/systemd`, `${folder}/systemd`, { recursive: true });
-  cpSync(`${PROJECT}/images/provision.sh`, `${folder}/provision.sh`);
-  for (const program of PROGRAMS[role]) cpSync(`${PROJECT}/dist/${program}`, `${folder}/${program}`);
+  cpSync(`${project}/systemd`, `${folder}/systemd`, { recursive: true });
+  cpSync(`${project}/images/provision.sh`, `${folder}/provision.sh`);
+  for (const program of PROGRAMS[role]) cpSync(`${project}/dist/${program}`, `${folder}/${program}`);
   for (const [name, content] of Object.entries(inputs)) writeFileSync(`${folder}/${name}`, content);
-  return `cd ${FOLDER}; bash provision.sh ${role}; cd /; rm -rf ${FOLDER}`;
+  return `cd ${FOLDER}; bash provision.sh ${role} ${images.join(" ")}; cd /; rm -rf ${FOLDER}`;
 }

@@ -50,6 +50,10 @@ export class Registry {
     await send("PUT", `${base}/manifests/${tag}`, JSON.stringify(manifest), manifest.mediaType);
   }
 
+  requests(): number {
+    return readFileSync(this.#logFile, "utf8").match(/"(GET|HEAD) \/v2\//g).length;
+  }
+
   /** The repositories whose manifests it has served. */
   pulled(): string[] {
     const served = readFileSync(this.#logFile, "utf8").matchAll(/"GET \/v2\/(\S+)\/manifests\/\S+ HTTP\S+" 200/g);

@@ -29,5 +29,10 @@ export async function assertBootEnds(t: Test, guest: Guest): Promise<void> {
 /** Waits for our nodeup to have set the node up, and checks that kubelet runs. */
 export async function assertJoins(t: Test, guest: Guest): Promise<void> {
   await guest.until(`for unit in ${NODEUP_UNIT} containerd kubelet; do systemctl is-active $unit || exit; done`);
-  t.match(await guest.show(NODEUP_UNIT), { Type: "notify", StatusText: /^node i-\w+ is configured/, NRestarts: /^0$/ });
+  // Most of these clusters have no API server, which the agent may have said first.
+  t.match(await guest.show(NODEUP_UNIT), {
+    Type: "notify",
+    StatusText: /(^|^fault in API server: .*; )node i-\w+ is configured/,
+    NRestarts: /^0$/,
+  });
 }

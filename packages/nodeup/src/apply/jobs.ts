@@ -3,6 +3,7 @@ import pLimit from "p-limit";
 import type { LimitFunction } from "p-limit";
 import type { Attempt, Job } from "../executor/executor.ts";
 import type { GraphNode } from "../executor/graph.ts";
+import { ids, KUBELET_UNIT } from "../plan/make-task.ts";
 import type { Task, TaskId } from "../plan/task.ts";
 import { Markers } from "../state/markers.ts";
 import { STATE_DIRECTORY } from "../system/paths.ts";
@@ -12,7 +13,9 @@ import { Systemd } from "../system/systemd.ts";
 import type { CertificateHolder, Outcome } from "./handlers/handler.ts";
 import { handlerOf } from "./handlers/index.ts";
 import { kubeletHasRun } from "./handlers/pods.ts";
+import { isUnitFile } from "./handlers/units.ts";
 import { refuseObstacles } from "./obstacles.ts";
+import { UnitBatch } from "./unit-batch.ts";
 
 // A config may hold thousands of files and hooks; descriptors and processes are finite.
 const FILES_AT_ONCE = 32;
@@ -21,6 +24,12 @@ const UNITS_AT_ONCE = 8;
 /** Tasks that still have to react to a change. A task is noted here before the change is made. */
 export function pendingReactions(root: Root): Markers {
   return new Markers(root, `${STATE_DIRECTORY}/pending.v1`);
+}
+
+function touchesOtherUnits(task: Task): boolean {
+  return task.kind === "unit"
+    ? task.enableFirst === true || task.running === false
+    : ["packages", "volume", "command"].includes(task.kind);
 }
 
 function pathsOf(task: Task): string[] {
@@ -46,9 +55,17 @@ export async function jobsFor(
   certificates: CertificateHolder,
   podsTakeTurns = false,
 ): Promise<Job<Outcome>[]> {
-  const { root, exec, log } = services;
+  const { root, exec, log, clock } = services;
   const pending = pendingReactions(root);
   const systemd = exec && new Systemd(exec);
+  const unitTasks = tasks.filter((task) => task.kind === "unit");
+  const units =
+    systemd &&
+    new UnitBatch(
+      systemd,
+      clock,
+      unitTasks.map(({ name }) => name),
+    );
   const fileSlot = pLimit(FILES_AT_ONCE);
   const slots: Partial<Record<Task["kind"], LimitFunction>> = {
     file: fileSlot,
@@ -60,16 +77,19 @@ export async function jobsFor(
   for (const { id, triggers = [] } of tasks) for (const trigger of triggers) watchers.get(trigger)?.push(id);
 
   const run = async (task: Task, attempt: Attempt): Promise<Outcome> => {
+    if (isUnitFile(task.id)) await units?.states(attempt.signal);
     const triggered = task.triggers !== undefined && (await pending.has(task.id));
     const mayWait = podsTakeTurns && triggered && task.kind === "pod-restart";
-    if (mayWait && systemd && (await kubeletHasRun({ root, systemd, signal: attempt.signal }))) return "unchanged";
+    if (mayWait && systemd && (await kubeletHasRun({ root, systemd, units, signal: attempt.signal })))
+      return "unchanged";
     const beforeChange = async (): Promise<void> => {
       attempt.signal.throwIfAborted();
       await Promise.all((watchers.get(task.id) ?? []).map((id) => pending.set(id)));
     };
-    const context = { ...services, ...attempt, systemd, certificates, triggered, beforeChange };
+    const context = { ...services, ...attempt, systemd, units, certificates, triggered, beforeChange };
     const apply = (): Promise<Outcome> => handlerOf(task.kind).apply(task, context);
     const outcome = await (slots[task.kind]?.(apply) ?? apply());
+    if (outcome === "changed" && touchesOtherUnits(task)) units?.forget();
     if (triggered && outcome !== "skipped") await pending.clear(task.id);
     log.debug(`${task.id}: ${outcome}`);
     return outcome;
@@ -77,9 +97,18 @@ export async function jobsFor(
 
   await refuseObstacles(tasks, root);
   const graph = await graphOf(tasks, root);
-  return graph.map(({ task, ...node }) => ({
-    ...node,
-    kind: task.kind,
-    run: (attempt: Attempt) => run(task, attempt),
-  }));
+  // The first is for a reboot that comes while the late packages are still failing.
+  const kubelet = ids(unitTasks.filter(({ name }) => name === KUBELET_UNIT));
+  const enablings = kubelet.length > 0 ? [{ id: "EnableUnits", after: kubelet }] : [];
+  if (unitTasks.length > 0)
+    enablings.push({ id: "EnableLateUnits", after: [...ids(unitTasks), ...enablings.map(({ id }) => id)] });
+  const enable = async ({ signal }: Attempt): Promise<Outcome> => {
+    const names = (await units?.enableAll(signal)) ?? [];
+    if (names.length > 0) log.info(`enabled ${names.join(", ")}`);
+    return names.length > 0 ? "changed" : "unchanged";
+  };
+  return [
+    ...graph.map(({ task, ...node }) => ({ ...node, kind: task.kind, run: (attempt: Attempt) => run(task, attempt) })),
+    ...(units ? enablings : []).map((job) => ({ ...job, kind: "unit", run: enable })),
+  ];
 }

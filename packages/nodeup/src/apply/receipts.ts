@@ -1,7 +1,7 @@
 import type { Stats } from "node:fs";
 import { lstat, readFile } from "node:fs/promises";
 import { basename } from "node:path";
-import { discardStaged, parseJson, unlessMissing, writeFileAtomic } from "@nodeboot/daemon";
+import { discardStaged, entryAt, parseJson, unlessMissing, writeFileAtomic } from "@nodeboot/daemon";
 import * as z from "zod/mini";
 import { hashFile } from "../downloads/hash-file.ts";
 import type { ArchiveTask, AssetTask } from "../plan/task.ts";
@@ -74,7 +74,7 @@ export async function alterations(
   const altered: Alteration[] = [];
   for (const { path, sha256, stamp } of files) {
     const located = await root.locateEntry(path);
-    const stats = await unlessMissing(lstat(located));
+    const stats = entryAt(located);
     const contentIsRight =
       stats?.isFile() === true &&
       ((trustStamps && stamp === stampOf(stats)) || (await hashFile(located, signal)) === sha256);

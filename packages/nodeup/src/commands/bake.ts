@@ -1,5 +1,5 @@
 import { rm } from "node:fs/promises";
-import { DaemonError, type Runtime } from "@nodeboot/daemon";
+import { DaemonError, type Runtime, withTimeout } from "@nodeboot/daemon";
 import {
   type Capabilities,
   capabilitiesOf,
@@ -13,13 +13,14 @@ import {
 } from "@nodeboot/kops";
 import type { CertificateHolder } from "../apply/handlers/handler.ts";
 import { jobsFor } from "../apply/jobs.ts";
+import { writeReceipt } from "../apply/receipts.ts";
 import { runJobs, unobserved } from "../executor/executor.ts";
 import { readDistribution } from "../facts/distribution.ts";
 import type { Arch } from "../facts/index.ts";
 import type { Settings } from "../options.ts";
-import { buildPlan } from "../plan/assemble.ts";
-import type { PlanInput } from "../plan/builder.ts";
+import { buildPlan, type Plan } from "../plan/assemble.ts";
 import { kubectl } from "../plan/components/kubectl.ts";
+import { ids } from "../plan/make-task.ts";
 import { isPackageSource } from "../plan/order.ts";
 import type { Task } from "../plan/task.ts";
 import { requireRelease } from "../run/release.ts";
@@ -29,6 +30,7 @@ import { withLock } from "../state/lock.ts";
 import { STATE_FILE } from "../state/node-state.ts";
 import { KOPS_NODEUP, KUBELET_KUBECONFIG } from "../system/paths.ts";
 import type { Services } from "../system/services.ts";
+import { bakeImages, imagesToBake } from "./bake-images.ts";
 
 const CONFIG_HINT = "give the instance group's igconfig/ROLE/GROUP/nodeupconfig.yaml from the state store";
 const USER_DATA_HINT = "give the launch template's user data, decoded from base64";
@@ -48,7 +50,7 @@ export async function bake(
   services: Services,
   { print, signal }: Runtime,
 ): Promise<void> {
-  const { root, cache, log } = services;
+  const { root, cache, log, exec, clock } = services;
   for (const path of [STATE_FILE, KUBELET_KUBECONFIG]) {
     if (!(await root.exists(path))) continue;
     throw new DaemonError(
@@ -71,34 +73,46 @@ export async function bake(
     userData: userData && versionInUserData(userData, configHash(text)),
   };
   const release = capabilitiesOf(requireRelease(config, signals, log).name);
-  const tasks = [
-    ...(await bakedTasks(config, release, options.arch, services)),
-    ...(userData ? [kopsNodeup(userData, options.arch, release)] : []),
-  ];
-  if (dryrun) return print(tasks.map(({ id }) => `would bake ${id}`).join("\n"));
+  const plan = await planForImage(config, release, options.arch, services);
+  const images = imagesToBake(plan, config, options.image);
+  const tasks = [...bakedTasks(plan, config), ...(userData ? [kopsNodeup(userData, options.arch, release)] : [])];
+  if (dryrun)
+    return print(
+      [...ids(tasks), ...images.map(({ reference }) => reference)].map((name) => `would bake ${name}`).join("\n"),
+    );
 
-  await withLock(root, log, signal, async () => {
+  const pulled = await withLock(root, log, signal, async () => {
     await runJobs(
       await jobsFor(tasks, services, NO_CERTIFICATES),
       unobserved(services, options["task-timeout"]),
       signal,
     );
     // What is installed is known by its receipt, so a second copy would only make the image larger.
-    for (const task of tasks)
-      if (task.kind === "asset" || task.kind === "archive") await rm(cache.pathOf(task.source.sha256), { force: true });
+    for (const task of tasks) {
+      if (task.kind !== "asset" && task.kind !== "archive") continue;
+      await rm(cache.pathOf(task.source.sha256), { force: true });
+      // That has changed the stamp of a binary that was linked to it.
+      if (task.kind === "asset") await writeReceipt(root, task, [{ path: task.path, sha256: task.source.sha256 }]);
+    }
+    if (!exec) return [];
+    return withTimeout(clock, options["task-timeout"], signal, (signal) =>
+      bakeImages({ plan, images, named: options.image }, { ...services, exec, signal }),
+    );
   });
-  log.info(`baked ${tasks.map(({ id }) => id).join(", ")}${services.exec ? "" : "; skipped under --root: packages"}`);
+  log.info(
+    `baked ${[...ids(tasks), ...pulled].join(", ")}${exec ? "" : "; skipped under --root: packages and container images"}`,
+  );
 }
 
-async function bakedTasks(
+async function planForImage(
   config: NodeupConfig,
   release: Capabilities,
   arch: Arch,
   { root }: Services,
-): Promise<Task[]> {
+): Promise<Plan> {
   // What the state store holds is never baked, so a node's own part is planned as a worker's would be.
   const asWorker = { ...config, APIServerConfig: undefined, ControlPlaneConfig: undefined };
-  const input: PlanInput = {
+  return buildPlan({
     ...specOf(asWorker),
     release,
     // The instance does not exist yet. Nothing that depends on it is baked.
@@ -111,16 +125,19 @@ async function bakedTasks(
       lifecycleState: undefined,
       warming: false,
     },
-  };
-  const tasks = [...buildPlan(input).tasks, ...(config.APIServerConfig ? (kubectl(input).tasks ?? []) : [])];
+  });
+}
+
+function bakedTasks(plan: Plan, config: NodeupConfig): Task[] {
+  const tasks = [...plan.tasks, ...(config.APIServerConfig ? (kubectl(plan.input).tasks ?? []) : [])];
   // A package source that only root may read holds a login, which must not go into an image.
   const kept = tasks.filter(
     (task) =>
       BAKED.includes(task.kind) ||
       (task.kind === "file" && !task.secret && isPackageSource(task.path) && task.after.length === 0),
   );
-  const ids = new Set(kept.map(({ id }) => id));
-  return kept.map((task) => ({ ...task, after: task.after.filter((id) => ids.has(id)) }));
+  const keptIds = new Set(ids(kept));
+  return kept.map((task) => ({ ...task, after: task.after.filter((id) => keptIds.has(id)) }));
 }
 
 /** User data downloads kOps's nodeup even where ours will run, unless it finds the right one in place. */

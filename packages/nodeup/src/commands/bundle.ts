@@ -18,7 +18,6 @@ import {
 } from "@nodeboot/daemon";
 import { Header } from "tar";
 import type { Settings } from "../options.ts";
-import { KeyPool } from "../pki/keys.ts";
 import { CONTAINERD_UNIT, KUBELET_UNIT } from "../plan/make-task.ts";
 import { chooseSource, readBootConfig } from "../sources/choose.ts";
 import { accepting } from "../sources/config-files.ts";
@@ -153,7 +152,7 @@ async function learnSecrets({ conf }: Settings, services: Services, signal: Abor
   const briefly = <T>(ask: (signal: AbortSignal) => Promise<T>): Promise<T | undefined> =>
     withTimeout(clock, PEER_PATIENCE_MS, signal, ask).catch(() => undefined);
   const fetch = async (signal: AbortSignal): Promise<Documents | Adopted> => {
-    const source = chooseSource(await readBootConfig(conf, accepting(SILENT_LOG)), new KeyPool(), services);
+    const source = chooseSource(await readBootConfig(conf, accepting(SILENT_LOG)), services);
     return withScope(signal, (signal, abort) => source.fetch({ signal, report: abort }));
   };
   const [role, userData, fetched] = await Promise.all([

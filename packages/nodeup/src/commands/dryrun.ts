@@ -4,7 +4,6 @@ import { previewTasks, type TaskChange } from "../apply/preview.ts";
 import { runJob, unobserved } from "../executor/executor.ts";
 import { checkGraph } from "../executor/graph.ts";
 import type { Settings } from "../options.ts";
-import { KeyPool } from "../pki/keys.ts";
 import type { Task } from "../plan/task.ts";
 import { planChangeover } from "../run/changeover.ts";
 import { WARM_POOL_HOOK } from "../run/lifecycle.ts";
@@ -16,7 +15,7 @@ import type { Services } from "../system/services.ts";
 /** Asks the source for the config, and for nothing else. */
 export async function dryRun(options: Settings, services: Services, { print, signal }: Runtime): Promise<void> {
   const executor = unobserved(services, options["task-timeout"]);
-  const source = chooseSource(await readBootConfig(options.conf, accepting(services.log)), new KeyPool(), services);
+  const source = chooseSource(await readBootConfig(options.conf, accepting(services.log)), services);
   const { target } = await prepare(
     { services, executor, source, arch: options.arch, release: options["kops-release"], signal },
     false,
@@ -47,7 +46,7 @@ function asJson(tasks: readonly Task[], changes: readonly TaskChange[], notes: r
   const units = tasks.flatMap((task) =>
     task.kind === "unit" ? [[task.name, { enabled: task.enabled, running: task.running }] as const] : [],
   );
-  const packages = tasks.flatMap((task) => (task.kind === "packages" ? task.names : []));
+  const packages = tasks.flatMap((task) => (task.kind === "packages" ? task.names : [])).sort();
   const graph = tasks.map(({ id, kind, after }) => ({ id, kind, after }));
   return JSON.stringify({ units: Object.fromEntries(units), packages, changes, notes, tasks: graph }, null, 2);
 }

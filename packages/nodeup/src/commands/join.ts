@@ -3,8 +3,8 @@ import {
   type Log,
   Metrics,
   type Notifier,
-  preferSmallToFast,
   type Runtime,
+  shrinkSoon,
   skipOptimisers,
 } from "@nodeboot/daemon";
 import { runAgent } from "../agent/agent.ts";
@@ -14,45 +14,33 @@ import { Monitor } from "../agent/monitor.ts";
 import { realProbes } from "../agent/probes.ts";
 import { serveOrder } from "../agent/serve-order.ts";
 import type { Settings } from "../options.ts";
-import { KeyPool } from "../pki/keys.ts";
 import type { Operations, Order } from "../run/operations.ts";
 import type { Host } from "../status/health/index.ts";
 import type { Services } from "../system/services.ts";
 
-/** kubelet's two and kube-proxy's. */
-const USUAL_KEYS = 3;
-
 export interface Process {
   readonly host: Host;
-  /** Made only by a process that does the work, which keeps the agent small. */
+
   readonly services: (log: Log) => Promise<Services>;
   /** The command that starts this program. */
   readonly self: readonly [string, ...string[]];
 }
 
+type OperationsFor = (notifier: Pick<Notifier, "status" | "alive">, log: Log) => Promise<Operations>;
+
 /** Joins and exits, stays on as the agent, or carries out one order of the agent's. */
-export async function join(settings: Settings, { host, services, self }: Process, runtime: Runtime): Promise<void> {
-  const operationsFor = async (
-    notifier: Pick<Notifier, "status" | "alive">,
-    log: Log,
-    joining: boolean,
-  ): Promise<Operations> => {
-    const keys = new KeyPool();
-    if (joining) keys.prepare(USUAL_KEYS);
+export async function join(settings: Settings, own: Process, runtime: Runtime): Promise<void> {
+  const operationsFor: OperationsFor = async (notifier, log) => {
     const { localOperations } = await import("../run/local-operations.ts");
-    const operations = localOperations(settings, keys, await services(log), notifier);
+    const operations = localOperations(settings, await own.services(log), notifier);
     // Last, since Node's own modules lose their code cache once a flag has changed.
     skipOptimisers();
     return operations;
   };
+  if (settings["agent-order"]) return serveOrder(JSON.parse(settings["agent-order"]) as Order, operationsFor, runtime);
+  if (settings.daemon) return stayAsAgent(settings, own, operationsFor, runtime);
 
-  if (settings["agent-order"]) {
-    const order = JSON.parse(settings["agent-order"]) as Order;
-    return serveOrder(order, (notifier, log) => operationsFor(notifier, log, order.name === "converge"), runtime);
-  }
-  if (settings.daemon) return stayAsAgent(settings, host, self, runtime);
-
-  const operations = await operationsFor(runtime.notifier, runtime.log, true);
+  const operations = await operationsFor(runtime.notifier, runtime.log);
   const { summary, transition, restartsOwed } = await operations.converge({ once: false }, runtime.signal);
   runtime.notifier.ready(summary);
   if (transition && !(await operations.completeHook(transition, runtime.signal))) {
@@ -61,16 +49,26 @@ export async function join(settings: Settings, { host, services, self }: Process
   if (restartsOwed) await operations.restartPods(null, runtime.signal);
 }
 
-function stayAsAgent(settings: Settings, host: Host, self: Process["self"], given: Runtime): Promise<void> {
-  preferSmallToFast();
+function stayAsAgent(
+  settings: Settings,
+  { host, self }: Process,
+  operationsFor: OperationsFor,
+  given: Runtime,
+): Promise<void> {
   const metrics = new Metrics("nodeup", settings, given);
   const counted = { ...given, log: countingLog(given.log, metrics.count) };
   const monitor = new Monitor(host, metrics, counted);
   const runtime = { ...counted, notifier: monitor.notifier };
-  const operations = childOperations(self, process.argv.slice(2), runtime, metrics.count);
+  const inChild = childOperations(self, process.argv.slice(2), runtime, metrics.count);
+  // The join is what everybody waits for, so it does not wait for a second Node to start.
+  const converge: Operations["converge"] = async (argument, signal) => {
+    if (argument.once) return inChild.converge(argument, signal);
+    return (await operationsFor(runtime.notifier, runtime.log))
+      .converge(argument, signal)
+      .finally(() => shrinkSoon(runtime.clock));
+  };
   const handOver = settings["hand-over"] ? handOverIn(host.root, settings.root !== undefined, runtime) : undefined;
   const onReload = (listener: () => void): unknown => process.on("SIGHUP", listener);
-  return monitor.during(() =>
-    runAgent({ operations, probes: realProbes(host.root, runtime), handOver, onReload }, runtime),
-  );
+  const inputs = { operations: { ...inChild, converge }, probes: realProbes(host.root, runtime), handOver, onReload };
+  return monitor.during(() => runAgent(inputs, runtime));
 }

@@ -14,7 +14,7 @@ import { readDrift, readSlowestRun, type RunStatus, type TaskStatus } from "../s
 import { type Host, inspectMachine } from "../status/health/index.ts";
 import { checkNode } from "../status/health/node.ts";
 import { readSeen } from "../status/health/seen.ts";
-import { criticalPath, drawTimeline } from "../status/timeline.ts";
+import { criticalPath, drawTimeline, untilReady } from "../status/timeline.ts";
 import { joinTimes, readTimings } from "../status/timings.ts";
 import type { Root } from "../system/root.ts";
 
@@ -92,7 +92,19 @@ export async function showStatus(
   if (renewing) row("renewing", "new certificates have arrived, but not all that read them have been restarted");
   if (heldUp) row("held up", describeProblem(heldUp));
   for (const line of drifted) row("drifted", line);
-  if (run) print(["", ...(timeline ? await timelines(run, root) : taskTable(run))].join("\n"));
+  if (run)
+    print(
+      [
+        "",
+        ...(timeline
+          ? await timelines(
+              run,
+              root,
+              times.readyMs === undefined ? undefined : clock.now() - clock.uptime() + (seen.readyAt ?? 0),
+            )
+          : taskTable(run)),
+      ].join("\n"),
+    );
   return broken ? 1 : 0;
 }
 
@@ -113,12 +125,12 @@ function taskTable(run: RunStatus): string[] {
   return rows.length > 0 ? ["    start     took  task", ...rows] : [];
 }
 
-async function timelines(last: RunStatus, root: Root): Promise<string[]> {
+async function timelines(last: RunStatus, root: Root, readyAt: number | undefined): Promise<string[]> {
   const slowest = await readSlowestRun(root);
-  if (!slowest || slowest.elapsedMs <= last.elapsedMs) return drawTimeline(last);
+  if (!slowest || slowest.elapsedMs <= last.elapsedMs) return drawTimeline(untilReady(last, readyAt));
   const before = formatDuration(last.startedAt - slowest.startedAt);
   const heading = `The slowest run of this boot, ${before} before the last: ${slowest.summary}`;
-  return ["The last run", ...drawTimeline(last), "", heading, ...drawTimeline(slowest)];
+  return ["The last run", ...drawTimeline(last), "", heading, ...drawTimeline(untilReady(slowest, readyAt))];
 }
 
 function describeTask(

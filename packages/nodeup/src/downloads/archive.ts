@@ -6,7 +6,7 @@ import { Parser, type ReadEntry } from "tar";
 export const UNPACKED_LIMIT = 4 * GiB;
 export const MEMBER_LIMIT = 10_000;
 /** Buffers that let one thread inflate while another writes. */
-const INFLATE_AHEAD = { chunkSize: MiB, highWaterMark: 4 * MiB };
+const INFLATE_AHEAD = { chunkSize: MiB / 2, highWaterMark: MiB };
 
 /** Returns undefined to pass a member over. Otherwise it must read the content to its end. */
 export type MemberVisitor = (name: string, content: AsyncIterable<Buffer>) => Promise<void> | undefined;

@@ -8,17 +8,20 @@ import {
   errorMessage,
   formatDuration,
   GiB,
+  MiB,
   oversizeReply,
   TimeoutError,
   withScope,
 } from "@nodeboot/daemon";
-import { feedHash } from "./hash-file.ts";
+import { appendHashed, feedHash } from "./hash-file.ts";
+import { inParts, type Whole } from "./parts.ts";
 import { type Links, refused, request, shownUrl } from "./request.ts";
 import { unpackXz } from "./xz.ts";
 
 export { shownUrl };
 
 export const ASSET_LIMIT = 8 * GiB;
+const PARTED_FROM = 8 * MiB;
 const DECODERS = new Map<string, () => Transform>([
   ["gzip", createUnzip],
   ["x-gzip", createUnzip],
@@ -38,10 +41,14 @@ export interface Transfer extends Links {
   readonly stallMs: number;
   /** Whether to unpack the file. Its part is then no place to resume from. */
   readonly xz: boolean | undefined;
+  /** Whether a large file may come in parts, over several connections. */
+  readonly mayPart: boolean;
   readonly onProgress: OnProgress;
 }
 
 interface Course {
+  /** Some of it came in parts. */
+  parted: boolean;
   /** The request had a Range. */
   ranged: boolean;
   answered: boolean;
@@ -56,7 +63,7 @@ export type Transferred = Readonly<Course> & ({ readonly sha256: string } | { re
 /** Makes one request, and hashes the file on the way. Throws only on an abort or a fault of our own disk. */
 export async function download(transfer: Transfer, parent: AbortSignal): Promise<Transferred> {
   const { url, path, clock, stallMs } = transfer;
-  const course: Course = { ranged: false, answered: false, encoded: false, gained: 0 };
+  const course: Course = { parted: false, ranged: false, answered: false, encoded: false, gained: 0 };
   const file = path === undefined ? undefined : await open(path, "a+", 0o600);
   let cancelWatch = (): void => {};
   try {
@@ -71,7 +78,7 @@ export async function download(transfer: Transfer, parent: AbortSignal): Promise
         else abort(new TimeoutError());
       };
       watch();
-      const reply = await request(url, held, transfer, signal);
+      const reply = await request(url, held > 0 ? `bytes=${held}-` : undefined, transfer, signal);
       const { statusCode, headers } = reply;
       [course.answered, heardAt] = [true, clock.monotonic()];
       // There is nothing after what we hold. The hash will tell whether that is the whole file.
@@ -87,20 +94,25 @@ export async function download(transfer: Transfer, parent: AbortSignal): Promise
 
       const decoders = decodersFor(headers["content-encoding"]?.toString() ?? "");
       course.encoded = decoders.length > 0;
-      let content = counted(reply.body, (bytes) => {
+      let bytes = start;
+      const received = (more: number): void => {
         heardAt = clock.monotonic();
-        transfer.onProgress(start + bytes, total);
-      });
+        transfer.onProgress(Math.min((bytes += more), total ?? Infinity), total);
+      };
+      const ask: Whole["ask"] = (range, signal) => request(reply.url, range, transfer, signal);
+      let content =
+        transfer.mayPart && total !== undefined && total > PARTED_FROM && !course.encoded
+          ? inParts(reply.body, { start, total, ask, received, switched: () => (course.parted = true) }, signal)
+          : counted(reply.body, received);
       for (const decoder of transfer.decode ? decoders : [])
         content = pipeline(Readable.from(content), decoder(), () => {});
       if (transfer.xz) content = unpackXz(content, shownUrl(url));
       let size = start;
-      for await (const chunk of content) {
-        if ((size += chunk.length) > ASSET_LIMIT) throw oversizeReply(shownUrl(url), ASSET_LIMIT);
-        hash.update(chunk);
-        await file?.appendFile(chunk);
+      const limited = counted(content, (more) => {
+        if ((size += more) > ASSET_LIMIT) throw oversizeReply(shownUrl(url), ASSET_LIMIT);
         if (file && !transfer.xz) course.gained = size - held;
-      }
+      });
+      await appendHashed(limited, file, hash);
     });
     return { ...course, sha256: hash.digest("hex") };
   } catch (error) {
@@ -120,9 +132,8 @@ function decodersFor(contentEncoding: string): (() => Transform)[] {
 }
 
 async function* counted(body: AsyncIterable<Buffer>, onBytes: (bytes: number) => void): AsyncIterable<Buffer> {
-  let bytes = 0;
   for await (const chunk of body) {
-    onBytes((bytes += chunk.length));
+    onBytes(chunk.length);
     yield chunk;
   }
 }

@@ -1,6 +1,8 @@
 import { createHash, type Hash } from "node:crypto";
 import { type FileHandle, open } from "node:fs/promises";
-import { MiB, unlessMissing } from "@nodeboot/daemon";
+import { doneWithBytes, KiB, MiB, unlessMissing } from "@nodeboot/daemon";
+
+const BATCH_BYTES = 512 * KiB;
 
 /** Reads all of `file` into `hash` through one buffer, and returns its size. */
 export async function feedHash(hash: Hash, file: FileHandle, signal: AbortSignal): Promise<number> {
@@ -14,10 +16,34 @@ export async function feedHash(hash: Hash, file: FileHandle, signal: AbortSignal
   }
 }
 
-export async function appendHashed(content: AsyncIterable<Buffer>, file: FileHandle, hash: Hash): Promise<void> {
-  for await (const chunk of content) {
-    hash.update(chunk);
-    await file.appendFile(chunk);
+/** What has come is in the file even when the rest fails. Each write is a costly trip to another thread, so it is large. */
+export async function appendHashed(
+  content: AsyncIterable<Buffer>,
+  file: FileHandle | undefined,
+  hash: Hash,
+): Promise<void> {
+  let [batch, size]: [Buffer[], number] = [[], 0];
+  let writing = Promise.resolve();
+  const write = async (chunks: Buffer[], bytes: number): Promise<void> => {
+    const written = file && bytes > 0 ? (await file.writev(chunks)).bytesWritten : bytes;
+    // Only a further write tells why one was cut short.
+    if (written < bytes) await file?.appendFile(Buffer.concat(chunks).subarray(written));
+    doneWithBytes(bytes);
+  };
+  const flush = async (): Promise<void> => {
+    await writing;
+    (writing = write(batch, size)).catch(() => {});
+    [batch, size] = [[], 0];
+  };
+  try {
+    for await (const chunk of content) {
+      hash.update(chunk);
+      batch.push(chunk);
+      if ((size += chunk.length) >= BATCH_BYTES) await flush();
+    }
+  } finally {
+    await flush();
+    await writing;
   }
 }
 

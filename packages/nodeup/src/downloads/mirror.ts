@@ -27,6 +27,7 @@ export class Mirror {
   #decode: boolean;
   #plainNext = false;
   #rangeDoubted = false;
+  #mayPart = true;
 
   constructor(url: string, links: Links, stallMs: number = FIRST_STALL_MS) {
     this.url = url;
@@ -42,12 +43,28 @@ export class Mirror {
     let otherReadingTried = false;
     this.#plainNext = false;
     for (;;) {
-      const transfer = { url: this.url, path, decode, xz, stallMs: this.#stallMs, egress, aws, clock, onProgress };
+      const transfer = {
+        url: this.url,
+        path,
+        decode,
+        xz,
+        mayPart: this.#mayPart,
+        stallMs: this.#stallMs,
+        egress,
+        aws,
+        clock,
+        onProgress,
+      };
       const result = await (resume ? download : downloadAfresh)(transfer, signal);
       if ("sha256" in result && result.sha256 === sha256) return void (this.#decode = decode);
       const failure = "failure" in result ? result.failure : this.#mismatch(result.sha256, sha256);
       const misread = "sha256" in result || (decode && isDecodingError(failure.cause));
       if (path !== undefined && (misread || failure.code === "TOO_LARGE")) await rm(path, { force: true });
+      if (result.parted) {
+        // Whatever went wrong may be the parts' doing, so one connection gets its turn at once.
+        this.#mayPart = false;
+        continue;
+      }
       if (failure.code === "DOWNLOAD_STALLED") this.#stallMs = Math.min(LONGEST_STALL_MS, this.#stallMs * 2);
 
       if (resume && !misread && failure.code === "DOWNLOAD_BROKEN" && result.gained >= HEADWAY) continue;

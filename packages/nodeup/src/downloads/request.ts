@@ -1,6 +1,8 @@
+import { on } from "node:events";
 import { unescape } from "node:querystring";
+import type { Readable } from "node:stream";
 import { parseS3Url, type S3Reader, type S3Reply } from "@nodeboot/aws";
-import { type Clock, DaemonError, type Egress, MiB, retryAfterMs } from "@nodeboot/daemon";
+import { type Clock, DaemonError, type Egress, retryAfterMs } from "@nodeboot/daemon";
 import type { Dispatcher } from "undici";
 
 const REDIRECT_LIMIT = 10;
@@ -12,52 +14,66 @@ export interface Links {
   readonly clock: Clock;
 }
 
-type Reply = Omit<S3Reply, "headers"> & Pick<Dispatcher.ResponseData, "headers">;
+export type Reply = Omit<S3Reply, "headers"> &
+  Pick<Dispatcher.ResponseData, "headers"> & {
+    /** Where redirects led. */
+    readonly url: string;
+  };
 
 /** A URL without the parts that can be secret. */
 export function shownUrl(url: string): string {
   return url.replace(/\?.*/, "").replace(/\/\/[^/]*@/, "//");
 }
 
-/** Asks for a file from `offset` on. */
+/** Asks for a file, or for the part that a Range header names. */
 export async function request(
   url: string,
-  offset: number,
+  range: string | undefined,
   { egress, aws }: Links,
   signal: AbortSignal,
 ): Promise<Reply> {
   const object = parseS3Url(url);
-  if (!object) return requestHttp(url, offset, egress, signal);
-  const reply = await aws.s3.openObject(object, offset, signal);
+  if (!object) return requestHttp(url, range, egress, signal);
+  const reply = await aws.s3.openObject(object, range, signal);
   if (!reply) throw refused(url, { statusCode: 404, headers: {} });
-  return reply;
+  return { ...reply, url };
 }
 
 /** The reply is a redirect only when that cannot be followed. */
 async function requestHttp(
   url: string,
-  offset: number,
+  range: string | undefined,
   egress: Egress,
   signal: AbortSignal,
-): Promise<Dispatcher.ResponseData> {
+): Promise<Reply> {
   let target = new URL(url);
   for (let redirects = 0; ; redirects++) {
     const login = target.username && unescape(`${target.username}:${target.password}`);
     const headers = {
       "user-agent": "nodeboot-nodeup",
       "accept-encoding": "identity",
-      ...(offset > 0 && { range: `bytes=${offset}-` }),
+      ...(range && { range }),
       ...(login && { authorization: `Basic ${Buffer.from(login).toString("base64")}` }),
     };
-    // What arrives during one write makes the next, since each is a costly trip to another thread.
-    const reply = await egress.request(target, { method: "GET", headers, highWaterMark: MiB, signal });
+
+    const reply = await egress.request(target, { method: "GET", headers, signal });
     // A body that we leave unread fails when the request is aborted.
     reply.body.on("error", () => {});
     const next = redirectOf(reply, target);
-    if (!next || redirects === REDIRECT_LIMIT) return reply;
+    if (!next || redirects === REDIRECT_LIMIT) return { ...reply, body: chunksOf(reply.body), url: target.href };
     // Not awaited, since that body may never end.
     reply.body.dump().catch(() => {});
     target = next;
+  }
+}
+
+/** As they came. A stream's own iterator would copy those that wait into one. */
+async function* chunksOf(body: Readable): AsyncIterable<Buffer> {
+  try {
+    if (body.errored) throw body.errored;
+    for await (const [chunk] of on(body, "data", { close: ["end"], highWaterMark: 16 })) yield chunk as Buffer;
+  } finally {
+    body.destroy();
   }
 }
 
@@ -68,7 +84,7 @@ function redirectOf({ statusCode, headers }: Dispatcher.ResponseData, from: URL)
   return /^https?:$/.test(target.protocol) ? target : undefined;
 }
 
-export function refused(url: string, { statusCode, headers }: Omit<Reply, "body">): DaemonError {
+export function refused(url: string, { statusCode, headers }: Pick<Reply, "statusCode" | "headers">): DaemonError {
   return new DaemonError("DOWNLOAD_REFUSED", `${shownUrl(url)} answered ${statusCode}`, {
     hint: "check that the asset is in the file repository, and that any proxy allows it",
     retryAfterMs: retryAfterMs({ retryAfter: headers["retry-after"]?.toString(), date: headers.date?.toString() }),

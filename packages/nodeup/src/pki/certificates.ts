@@ -24,6 +24,7 @@ export interface CertificateRequest extends SignerName {
   readonly organization?: string;
   /** The host names and addresses of a server. A client has none. */
   readonly serves?: readonly string[];
+  readonly needsRsa?: boolean | undefined;
 }
 
 export function isKeyOf(certificate: string, key: string | undefined): key is string {
@@ -52,7 +53,7 @@ export function expiryOf({ certificate }: Credential): number {
  */
 export function credentialFault(
   credential: Credential,
-  { commonName: wanted, caBundle }: Pick<CertificateRequest, "commonName" | "caBundle">,
+  { commonName: wanted, caBundle, needsRsa }: Pick<CertificateRequest, "commonName" | "caBundle" | "needsRsa">,
   now: number,
 ): string | undefined {
   try {
@@ -61,6 +62,8 @@ export function credentialFault(
     const signedBy = (ca: X509Certificate): boolean => certificate.checkIssued(ca) && certificate.verify(ca.publicKey);
     if (!certificatesIn(caBundle).some((pem) => signedBy(new X509Certificate(pem))))
       return "is not signed by the cluster's CA";
+    if (needsRsa && certificate.publicKey.asymmetricKeyType !== "rsa")
+      return "has no RSA key, which the cipher suites need";
     const actual = commonName(certificate);
     if (actual !== wanted) return `names "${actual}", not "${wanted}"`;
     return expiryOf(credential) <= now ? `expired on ${certificate.validTo}` : undefined;

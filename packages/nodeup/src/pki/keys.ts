@@ -1,7 +1,5 @@
 import { generateKeyPair } from "node:crypto";
-import { availableParallelism } from "node:os";
 import { promisify } from "node:util";
-import pLimit from "p-limit";
 
 export interface KeyPair {
   /** SPKI under the label `RSA PUBLIC KEY`: wrong by the standards, and the only form that the controller reads. */
@@ -9,28 +7,17 @@ export interface KeyPair {
   readonly privateKey: string;
 }
 
-/** Makes keys ahead of need, because they take longer than anything else before the certificate request. */
-export class KeyPool {
-  readonly #ready: Promise<KeyPair>[] = [];
-  // One core is left for the rest of the start, until something waits for a key.
-  readonly #slot = pLimit(Math.max(1, availableParallelism() - 1));
-
-  prepare(count: number): void {
-    while (this.#ready.length < count) this.#ready.push(this.#slot(generate));
-  }
-
-  take(): Promise<KeyPair> {
-    this.#slot.concurrency = Infinity;
-    return this.#ready.shift() ?? generate();
-  }
+/** P-256 unless RSA is needed: an RSA key takes longer to make than all the rest of a join. */
+export async function generateKey({ needsRsa }: { readonly needsRsa?: boolean | undefined } = {}): Promise<KeyPair> {
+  const generate = promisify(generateKeyPair);
+  const publicKeyEncoding = { type: "spki", format: "pem" } as const;
+  const { publicKey, privateKey } = await (needsRsa
+    ? generate("rsa", { modulusLength: 2048, publicKeyEncoding, privateKeyEncoding: { type: "pkcs1", format: "pem" } })
+    : generate("ec", { namedCurve: "P-256", publicKeyEncoding, privateKeyEncoding: { type: "sec1", format: "pem" } }));
+  return { publicKey: publicKey.replaceAll(" PUBLIC KEY-", " RSA PUBLIC KEY-"), privateKey };
 }
 
-// RSA, because a cluster may allow only RSA cipher suites.
-async function generate(): Promise<KeyPair> {
-  const { publicKey, privateKey } = await promisify(generateKeyPair)("rsa", {
-    modulusLength: 2048,
-    publicKeyEncoding: { type: "spki", format: "pem" },
-    privateKeyEncoding: { type: "pkcs1", format: "pem" },
-  });
-  return { publicKey: publicKey.replaceAll(" PUBLIC KEY-", " RSA PUBLIC KEY-"), privateKey };
+/** True when a server that keeps to these suites could not speak TLS 1.2 with a P-256 key. */
+export function suitesNeedRsa(suites: readonly string[] = []): true | undefined {
+  return (suites.length > 0 && !suites.some((suite) => /_ECDSA_WITH_.*(GCM|CHACHA)/.test(suite))) || undefined;
 }

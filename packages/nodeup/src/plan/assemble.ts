@@ -1,4 +1,4 @@
-import { firstOfEach } from "@nodeboot/kops";
+import { effectiveHooks, firstOfEach } from "@nodeboot/kops";
 import { usesApt } from "../facts/distribution.ts";
 import { layoutOf } from "../facts/layout.ts";
 import type { CertificateRequest } from "../pki/certificates.ts";
@@ -6,7 +6,8 @@ import { unusedAssetNotes } from "./assets.ts";
 import type { Contribution, PlanInput } from "./builder.ts";
 import { fileAssets, givingWay } from "./components/file-assets.ts";
 import { hooks } from "./components/hooks.ts";
-import { ids, PACKAGES_TASK } from "./make-task.ts";
+import { podImageTasks } from "./components/pod-images.ts";
+import { ids, LATE_PACKAGES_TASK, PACKAGES_TASK } from "./make-task.ts";
 import { orderAcrossComponents } from "./order.ts";
 import { ROLES } from "./roles.ts";
 import { BOOTSTRAP_TASK, type Task } from "./task.ts";
@@ -28,11 +29,12 @@ export function buildPlan(input: PlanInput): Plan {
   const certificates = parts.flatMap((part) => part.certificates ?? []);
   const own: Task[] = [
     { id: BOOTSTRAP_TASK, kind: "certificates", requests: certificates, after: [] },
-    packagesTask(input, parts),
+    ...packageTasks(input, parts),
     ...parts.flatMap((part) => part.tasks ?? []),
   ];
 
   // The operator's own additions can collide with ours, so each is built with sight of what is planned so far.
+  own.push(...podImageTasks(input, own));
   const hooked = hooks(input, own);
   const replaced = new Set(ids(hooked.tasks));
   const planned = [...own.filter(({ id }) => !replaced.has(id)), ...hooked.tasks];
@@ -57,20 +59,26 @@ export function buildPlan(input: PlanInput): Plan {
   };
 }
 
-function packagesTask({ facts: { distribution } }: PlanInput, parts: readonly Contribution[]): Task {
-  if (layoutOf(distribution).immutable) return { id: PACKAGES_TASK, kind: "milestone", after: [] };
+function packageTasks({ config, facts: { distribution } }: PlanInput, parts: readonly Contribution[]): Task[] {
+  const nothingLate: Task = { id: LATE_PACKAGES_TASK, kind: "milestone", after: [PACKAGES_TASK] };
+  if (layoutOf(distribution).immutable) return [{ id: PACKAGES_TASK, kind: "milestone", after: [] }, nothingLate];
   const keys = parts.flatMap((part) => part.aptKeys ?? []);
   const sources = parts
     .flatMap((part) => part.tasks ?? [])
     .filter((task) => task.kind === "file" && task.path.startsWith("/etc/apt/sources.list.d/"));
-  return {
-    id: PACKAGES_TASK,
-    kind: "packages",
-    manager: usesApt(distribution) ? "apt" : "dnf",
-    names: [...new Set(parts.flatMap((part) => part.packages ?? []))].sort(),
-    ...(keys.length > 0 && { keys }),
-    after: ids(sources),
-  };
+  const [needed, others] = [
+    new Set(parts.flatMap((part) => part.packages ?? [])),
+    parts.flatMap((part) => part.latePackages ?? []),
+  ];
+  // Hooks may count on every package, and on apt being free, and they come before kubelet.
+  const hasHooks = effectiveHooks(config).some(({ enabled }) => enabled !== false);
+  if (hasHooks) for (const name of others) needed.add(name);
+  const late = others.filter((name) => !needed.has(name)).sort();
+  const common = { kind: "packages", manager: usesApt(distribution) ? "apt" : "dnf" } as const;
+  return [
+    { id: PACKAGES_TASK, ...common, names: [...needed].sort(), ...(keys.length > 0 && { keys }), after: ids(sources) },
+    late.length > 0 ? { ...nothingLate, ...common, names: late, follows: true } : nothingLate,
+  ];
 }
 
 /** A mount point may be a directory that a component asks for too. */

@@ -36,6 +36,8 @@ export interface PlanInput extends NodeSpec {
 export interface Contribution {
   readonly tasks?: readonly Task[];
   readonly packages?: readonly string[];
+  /** Those that no pod needs. What depends on them comes after LATE_PACKAGES_TASK. */
+  readonly latePackages?: readonly string[];
   /** For the apt sources among `tasks`, which the packages wait for. */
   readonly aptKeys?: readonly AptKey[];
   readonly certificates?: readonly CertificateRequest[];

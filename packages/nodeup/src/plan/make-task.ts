@@ -5,6 +5,7 @@ import { renderUnit, type UnitFile } from "./render/unit-file.ts";
 import type { CommandTask, FileTask, Task, TaskId, UnitTask } from "./task.ts";
 
 export const PACKAGES_TASK: TaskId = "Packages";
+export const LATE_PACKAGES_TASK: TaskId = "LatePackages";
 export const SYSCTL_TASK: TaskId = "Sysctl";
 export const KUBELET_UNIT = "kubelet.service";
 export const CONTAINERD_UNIT = "containerd.service";

@@ -3,7 +3,15 @@ import { isWithin, type NodeupConfig } from "@nodeboot/kops";
 import { CACHE_DIRECTORY } from "../system/paths.ts";
 import type { HookPlan } from "./components/hooks.ts";
 import { Edges } from "./edges.ts";
-import { CONTAINERD_UNIT, ids, KUBELET_UNIT, PACKAGES_TASK, SYSCTL_TASK, unitId } from "./make-task.ts";
+import {
+  CONTAINERD_UNIT,
+  ids,
+  KUBELET_UNIT,
+  LATE_PACKAGES_TASK,
+  PACKAGES_TASK,
+  SYSCTL_TASK,
+  unitId,
+} from "./make-task.ts";
 import type { FileTask, Task, TaskEdges, TaskId } from "./task.ts";
 
 const CONTAINERD = unitId(CONTAINERD_UNIT);
@@ -16,6 +24,7 @@ const NETWORK_USERS: readonly Task["kind"][] = [
   "certificates",
   "ipv6-prefix",
 ];
+const NEED_CONTAINERD: readonly Task["kind"][] = ["image", "baked-images", "prefetch", "pod-restart"];
 const PACKAGE_SOURCES = /^\/(etc\/(apt|dnf|yum\.repos\.d|pki\/rpm-gpg)|usr\/share\/keyrings)\//;
 
 /** The task that must act again when a fileAsset at a matching path changes. */
@@ -40,21 +49,32 @@ export interface Ordering {
 /** Adds the edges that no single builder can know. */
 export function orderAcrossComponents(tasks: readonly Task[], config: NodeupConfig, ordering: Ordering): Task[] {
   const edges = new Edges(tasks);
-  const fetches = edges.ofKind((kind) => NETWORK_USERS.includes(kind));
+  const late = afterKubelet(tasks);
+  const early = (id: TaskId): boolean => !late.has(id);
+  const fetches = edges.ofKind((kind) => NETWORK_USERS.includes(kind)).filter(early);
   for (const id of ordering.disruptive) edges.wait(id, fetches);
   // Images need containerd, which may itself wait for a hook, so they come after the cut instead of before it.
-  for (const task of tasks) if ("reference" in task) edges.wait(task.id, ordering.disruptive);
+  for (const task of tasks)
+    if ("reference" in task || task.kind === "prefetch") edges.wait(task.id, ordering.disruptive);
 
   orderVolumes(edges, tasks, config);
   orderFileAssets(edges, tasks, ordering);
   orderHooks(edges, ordering);
   // Pods arrive as soon as kubelet registers, so the machine must be complete by then.
   edges.wait(KUBELET, [
-    ...edges.ofKind((kind) => kind !== "unit"),
+    ...edges.ofKind((kind) => kind !== "unit" && kind !== "prefetch").filter(early),
     ...ordering.beforeKubelet,
     ...ids(ordering.hooks.tasks),
   ]);
+  if (late.size > 0) edges.wait(LATE_PACKAGES_TASK, [KUBELET]);
   return edges.toTasks();
+}
+
+/** The packages that no pod needs, and all that waits for them. */
+function afterKubelet(tasks: readonly Task[]): Set<TaskId> {
+  const late = new Set(tasks.flatMap(({ id, kind }) => (id === LATE_PACKAGES_TASK && kind === "packages" ? id : [])));
+  for (const id of late) for (const task of tasks) if (task.after.includes(id)) late.add(task.id);
+  return late;
 }
 
 function orderVolumes(edges: Edges, tasks: readonly Task[], { containerdConfig, KubeletConfig }: NodeupConfig): void {
@@ -112,7 +132,7 @@ function orderFileAssets(edges: Edges, tasks: readonly Task[], { fileAssets }: O
 
 function orderHooks(edges: Edges, { hooks, disruptive }: Ordering): void {
   if (hooks.beforeContainerd.length + hooks.afterContainerd.length === 0) return;
-  const preparations = edges.ofKind((kind) => kind !== "unit" && kind !== "image" && kind !== "pod-restart");
+  const preparations = edges.ofKind((kind) => kind !== "unit" && !NEED_CONTAINERD.includes(kind));
   const ready = edges.milestone("FilesAndPackages", [...preparations, ...disruptive]);
   for (const id of hooks.beforeContainerd) edges.wait(id, [ready]);
   // systemd honours Before= only between jobs that are queued at the same time.

@@ -115,12 +115,14 @@ export interface ArchiveTask {
   readonly except?: readonly string[];
 }
 
-/** A plan has at most one, so that packages go in one transaction. */
+/** One transaction. A plan has a second for the packages that kubelet does not wait for. */
 export interface PackagesTask {
   readonly kind: "packages";
   readonly manager: "apt" | "dnf";
   readonly names: readonly string[];
   readonly keys?: readonly AptKey[];
+  /** It follows another, whose update of the package lists serves it too. */
+  readonly follows?: boolean;
 }
 
 /** A repository's signing key, in ASCII armour at an HTTPS URL. */
@@ -153,6 +155,8 @@ export interface UnitTask {
   readonly running?: boolean;
   /** For a unit that does its work and ends: it starts once a boot, and is not restarted for being inactive. */
   readonly oncePerBoot?: boolean;
+  /** Its [Install] section may tie it to a unit that starts next, so it is enabled at once and not at the end. */
+  readonly enableFirst?: boolean;
   /** That systemd cannot start it is reported, and stops nothing else. */
   readonly optional?: boolean;
 }
@@ -201,6 +205,28 @@ export type ImageTask = {
   readonly address?: string | undefined;
 } & ({ readonly source: AssetSource } | { readonly reference: string });
 
+/** Loads the images that `bake` stored, where a volume has hidden those in containerd's root. */
+export interface BakedImagesTask {
+  readonly kind: "baked-images";
+  readonly socket: string;
+  readonly containerdRoot: string;
+  /** A hook may yet mount something there, so the root counts only once containerd is up. */
+  readonly mayMove: boolean;
+}
+
+export interface WantedImage {
+  readonly reference: string;
+  /** The credential provider that kubelet would ask for its login. */
+  readonly provider?: { readonly path: string; readonly region: string } | undefined;
+}
+
+/** Has containerd begin to pull what kubelet will soon ask for. Nothing waits for the pulls. */
+export interface PrefetchTask {
+  readonly kind: "prefetch";
+  readonly socket: string;
+  readonly images: readonly WantedImage[];
+}
+
 /** Ends a container of kube-system, for kubelet to start again, when a task in `triggers` has changed something. */
 export interface PodRestartTask {
   readonly kind: "pod-restart";
@@ -243,6 +269,8 @@ export type Action =
   | VolumeTask
   | DownloadTask
   | ImageTask
+  | BakedImagesTask
+  | PrefetchTask
   | PodRestartTask
   | PrefixTask
   | MilestoneTask;

@@ -2,6 +2,7 @@ import type { Outcome } from "../apply/handlers/handler.ts";
 import { jobsFor } from "../apply/jobs.ts";
 import { type Attempt, runJobs } from "../executor/executor.ts";
 import { checkGraph } from "../executor/graph.ts";
+import { KUBELET_UNIT, LATE_PACKAGES_TASK, unitId } from "../plan/make-task.ts";
 import type { Task } from "../plan/task.ts";
 import type { NodeState } from "../state/node-state.ts";
 import { writeWatchList } from "../status/health/watch-list.ts";
@@ -36,7 +37,15 @@ export async function carryOut(
     ...job,
     run: async (attempt: Attempt) => ids[await job.run(attempt)].push(job.id),
   }));
-  await runJobs(counted, executor, signal);
+  // Pods run from kubelet's start, however long the late packages take, so the agent must watch from then.
+  const watchEarly = async (): Promise<void> => {
+    const done = new Set(Object.values(ids).flat());
+    const soFar = { ...plan, tasks: plan.tasks.filter(({ id }) => done.has(id)) };
+    await writeWatchList(services.root, await watchListOf(soFar, certificates, services.root));
+  };
+  const hasLate = jobs.some(({ id, kind }) => id === LATE_PACKAGES_TASK && kind === "packages");
+  const watching = hasLate && services.exec ? [{ id: "Watch", after: [unitId(KUBELET_UNIT)], run: watchEarly }] : [];
+  await runJobs([...counted, ...watching], executor, signal);
   await changeover?.end();
   await cache.removePartials();
   if (!marks.adopted) await writeWatchList(services.root, await watchListOf(plan, certificates, services.root));

@@ -4,6 +4,7 @@ import { graphOf, jobsFor } from "../apply/jobs.ts";
 import { alterations } from "../apply/receipts.ts";
 import { type Attempt, type Job, runJobs } from "../executor/executor.ts";
 import { checkGraph } from "../executor/graph.ts";
+import { LATE_PACKAGES_TASK, PACKAGES_TASK } from "../plan/make-task.ts";
 import { BOOTSTRAP_TASK, type Task } from "../plan/task.ts";
 import { firstExpiry } from "../state/expiries.ts";
 import { discardWatchList } from "../status/health/watch-list.ts";
@@ -84,7 +85,10 @@ async function gatherFirst({ plan, certificates, state }: Target, run: Run): Pro
   });
   // A package adds to the machine, and changes nothing that the old config needs. One from a new source must wait for it.
   const packages = plan.tasks.filter(({ kind, after }) => isNewConfig && kind === "packages" && after.length === 0);
-  const installs = await jobsFor(packages, run.services, certificates);
+  const late = plan.tasks
+    .filter(({ id }) => packages.length > 0 && id === LATE_PACKAGES_TASK)
+    .map((task) => ({ ...task, after: [PACKAGES_TASK] }));
+  const installs = await jobsFor([...packages, ...late], run.services, certificates);
   let issued = false;
   const request = async (attempt: Attempt): Promise<unknown> => (issued = await certificates.request(attempt));
   const jobs = [

@@ -5,7 +5,6 @@ import { type AskHealth, askHealth as askOverHttp } from "../apply/health.ts";
 import { unobserved } from "../executor/executor.ts";
 import { pollDelay, refusalDelay } from "../executor/retry-policy.ts";
 import type { Arch } from "../facts/index.ts";
-import type { KeyPool } from "../pki/keys.ts";
 import { chooseSource, readBootConfig } from "../sources/choose.ts";
 import { accepting } from "../sources/config-files.ts";
 import type { Source } from "../sources/source.ts";
@@ -41,7 +40,6 @@ export interface RunSettings {
 /** The operations, carried out in this process. */
 export function localOperations(
   options: RunSettings,
-  keys: KeyPool,
   services: Services,
   notifier: Pick<Notifier, "status" | "alive">,
   askHealth: AskHealth = askOverHttp,
@@ -57,7 +55,7 @@ export function localOperations(
     (chosen =
       chosen && isDeepStrictEqual(chosen.boot, boot)
         ? chosen
-        : chooseSource(boot, keys, on, options["certificate-lifetime"]));
+        : chooseSource(boot, on, options["certificate-lifetime"]));
   // What every run says anyway is no news when an errand says it again.
   const debug = (message: string): void => log.debug(message);
   const quiet: Log = {

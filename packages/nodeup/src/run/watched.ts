@@ -1,7 +1,7 @@
 import { effectiveHooks, effectiveVolumes } from "@nodeboot/kops";
 import { readReceipt } from "../apply/receipts.ts";
 import type { Plan } from "../plan/assemble.ts";
-import { runtimeEndpoint } from "../plan/components/containerd.ts";
+import { runtimeSocket } from "../plan/components/containerd.ts";
 import { mountUnit } from "../plan/components/volumes.ts";
 import type { FileTask, Task } from "../plan/task.ts";
 import { hashOf } from "../state/originals.ts";
@@ -30,7 +30,7 @@ export async function watchListOf(
   };
   return {
     warming: facts.warming,
-    containerdSocket: runtimeEndpoint(input).replace("unix://", ""),
+    containerdSocket: runtimeSocket(input),
     hooks: effectiveHooks(config).flatMap(({ unit, enabled }) => (enabled !== false && started.has(unit) ? unit : [])),
     mounts: effectiveVolumes(config).map(({ path, mountOptions }) => ({
       path,

@@ -1,5 +1,4 @@
 import { type BootConfig, bootRefusals, parseBootConfig, roleOf } from "@nodeboot/kops";
-import type { KeyPool } from "../pki/keys.ts";
 import { refuse } from "../plan/unsupported.ts";
 import type { Services } from "../system/services.ts";
 import { type Accept, readConfigFile } from "./config-files.ts";
@@ -12,10 +11,10 @@ export async function readBootConfig(path: string, accept: Accept): Promise<Boot
 }
 
 /** Refuses what the boot config alone shows, so that such an instance asks nothing of the network. */
-export function chooseSource(boot: BootConfig, keys: KeyPool, services: Services, lifetimeMs?: number): Source {
+export function chooseSource(boot: BootConfig, services: Services, lifetimeMs?: number): Source {
   refuse(bootRefusals(boot));
   const role = roleOf(boot) ?? "Node";
   return role === "Node"
-    ? new ControllerSource(boot as WorkerBoot, keys, services)
-    : new StateStoreSource(boot, role, keys, services, lifetimeMs);
+    ? new ControllerSource(boot as WorkerBoot, services)
+    : new StateStoreSource(boot, role, services, lifetimeMs);
 }

@@ -1,4 +1,4 @@
-import { PACKAGES_TASK, UNIT_DIRECTORY } from "../plan/make-task.ts";
+import { LATE_PACKAGES_TASK, PACKAGES_TASK, UNIT_DIRECTORY } from "../plan/make-task.ts";
 import type { Task, TaskId } from "../plan/task.ts";
 import type { LedgerEntry } from "./ledger.ts";
 import { hashOf } from "./originals.ts";
@@ -24,7 +24,8 @@ export function entriesOf(tasks: readonly Task[], inherited = false): LedgerEntr
     if (task.ifAbsent) return [];
     const { content, path, after, fromUser = false, secret = false } = task;
     // A file of our own waits for the packages only in order to replace one of theirs.
-    const origin = !fromUser && after.includes(PACKAGES_TASK) ? "shipped" : "unknown";
+    const origin =
+      !fromUser && (after.includes(PACKAGES_TASK) || after.includes(LATE_PACKAGES_TASK)) ? "shipped" : "unknown";
     const entry = { ...common, hashes: [hashOf(content)], unit: units.get(path), fromUser, secret };
     return inherited ? { ...entry, inherited: origin } : entry;
   });

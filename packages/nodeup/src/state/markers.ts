@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
-import { mkdir, rm, stat, writeFile } from "node:fs/promises";
+import { mkdir, rm, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
-import { syncDirectory, unlessMissing } from "@nodeboot/daemon";
+import { entryAt, syncDirectory } from "@nodeboot/daemon";
 import type { Root } from "../system/root.ts";
 
 /** A durable set of names: one empty file each, so there is nothing to be half-written. */
@@ -17,7 +17,7 @@ export class Markers {
   }
 
   async has(name: string): Promise<boolean> {
-    return (await unlessMissing(stat(await this.#path(name)))) !== undefined;
+    return entryAt(await this.#path(name)) !== undefined;
   }
 
   /** Many tasks set one marker, and share the one flush. */

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { constants, copyFile, lstat, mkdir, readdir, readFile, readlink, rm, symlink } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
-import { commitStaged, discardStaged, MiB, stageFile, stagingPath, unlessMissing } from "@nodeboot/daemon";
+import { commitStaged, discardStaged, entryAt, MiB, stageFile, stagingPath, unlessMissing } from "@nodeboot/daemon";
 import { hashFile } from "../downloads/hash-file.ts";
 import { GENERATED } from "../plan/make-task.ts";
 import { STATE_DIRECTORY } from "../system/paths.ts";
@@ -17,7 +17,7 @@ export function hashOf(content: string | Uint8Array): string {
 
 /** Equal for two entries with the same content: a file's hash, or a link's target. Undefined when nothing is there. */
 export async function contentId(located: string, signal: AbortSignal): Promise<string | undefined> {
-  const stats = await unlessMissing(lstat(located));
+  const stats = entryAt(located);
   if (!stats) return undefined;
   if (stats.isSymbolicLink()) return `link to ${await readlink(located)}`;
   return stats.isFile() ? hashFile(located, signal) : "not a file";
@@ -32,7 +32,7 @@ export async function originalOf(root: Root, path: string): Promise<string> {
 /** Copies what is at `path`, unless it says that we generated it. */
 export async function keepOriginal(root: Root, path: string): Promise<void> {
   const [located, original] = [await root.locateEntry(path), await originalOf(root, path)];
-  const stats = await unlessMissing(lstat(located));
+  const stats = entryAt(located);
   if (!stats?.isFile() && !stats?.isSymbolicLink()) return;
   if (stats.isFile() && stats.size < MiB && (await readFile(located)).subarray(0, 200).includes(GENERATED)) return;
   await mkdir(dirname(dirname(original)), { recursive: true, mode: 0o755 });

@@ -1,4 +1,5 @@
 import { formatDuration } from "@nodeboot/daemon";
+import { KUBELET_UNIT, unitId } from "../plan/make-task.ts";
 import type { RunStatus, TaskStatus } from "./files.ts";
 
 const WIDTH = 40;
@@ -12,6 +13,15 @@ export function criticalPath({ tasks }: RunStatus): string[] {
   let task = unfinished.find(({ lastError }) => lastError) ?? unfinished[0] ?? lastToEnd;
   for (; task && !path.has(task.id); task = byId.get(task.waitedFor ?? "")) path.add(task.id);
   return [...path].reverse();
+}
+
+/** The run, and after kubelet's start the wait for the API server's word. `readyAt` is wall time. */
+export function untilReady(run: RunStatus, readyAt: number | undefined): RunStatus {
+  const kubelet = run.tasks.find(({ id }) => id === unitId(KUBELET_UNIT));
+  if (readyAt === undefined || readyAt < run.startedAt || kubelet?.endMs === undefined) return run;
+  const endMs = Math.max(kubelet.endMs, Math.round(readyAt - run.startedAt));
+  const ready = { id: "Ready", startMs: kubelet.endMs, endMs, waitedFor: kubelet.id, failures: 0 };
+  return { ...run, elapsedMs: Math.max(run.elapsedMs, endMs), tasks: [...run.tasks, ready] };
 }
 
 /** In ASCII, which a serial console can show. */

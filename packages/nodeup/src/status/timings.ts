@@ -27,6 +27,7 @@ const STAGES: Partial<Record<string, string>> = {
   asset: "downloads",
   certificates: "certificates",
   download: "downloads",
+  "baked-images": "images",
   image: "images",
   packages: "packages",
   unit: "units",

@@ -1,11 +1,14 @@
-import { spawn } from "node:child_process";
+import { type ChildProcessByStdio, spawn } from "node:child_process";
 import { once } from "node:events";
+import type { Readable, Writable } from "node:stream";
 import { type Clock, DaemonError, errorMessage, type Log, MiB, NetworkSettings, TimeoutError } from "@nodeboot/daemon";
 import { Root } from "./root.ts";
 
 export interface ExecOptions {
   readonly signal: AbortSignal;
   readonly env?: Readonly<Record<string, string>>;
+  /** For its stdin, which is otherwise empty. */
+  readonly input?: string;
   /** Only a deadline ends it. A stop waits, because ending it half-way would do damage. */
   readonly finishOnStop?: boolean;
 }
@@ -25,7 +28,7 @@ export type Exec = (argv: Argv, options: ExecOptions) => Promise<ExecResult>;
 const KILL_AFTER_MS = 5000;
 const OUTPUT_KEPT = 4 * MiB;
 const LINES_QUOTED = 6;
-const DOWNLOADERS = new Set(["apt-get", "dnf", "ctr"]);
+const DOWNLOADERS = new Set(["apt-get", "dnf", "ctr", "containerd"]);
 const SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /** A child must not be able to speak to systemd in our name. */
@@ -37,7 +40,7 @@ export function createExec(env: NodeJS.ProcessEnv, clock: Clock, log: Log, root:
   const settings = new NetworkSettings(env, () => root.readText("/etc/environment"));
   // The C locale, because we read what these programs print.
   const fixed = { LC_ALL: "C", PATH: [env.PATH, SYSTEM_PATH].filter(Boolean).join(":") };
-  return async ([program, ...args], { signal, env: extra, finishOnStop }) => {
+  return async ([program, ...args], { signal, env: extra, input, finishOnStop }) => {
     const current = DOWNLOADERS.has(program) ? (await settings.current()).env : env;
     signal.throwIfAborted();
     log.debug(`running ${program} ${args.join(" ")}`);
@@ -45,8 +48,9 @@ export function createExec(env: NodeJS.ProcessEnv, clock: Clock, log: Log, root:
     const child = spawn(program, args, {
       env: { ...childEnvironment(current), ...fixed, ...extra },
       detached: true,
-      stdio: ["ignore", "pipe", "pipe"],
-    });
+      stdio: [input === undefined ? "ignore" : "pipe", "pipe", "pipe"],
+    }) as ChildProcessByStdio<Writable | null, Readable, Readable>;
+    child.stdin?.on("error", () => {}).end(input);
     const output = { stdout: "", stderr: "" };
     for (const name of ["stdout", "stderr"] as const) {
       child[name]

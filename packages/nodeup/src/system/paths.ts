@@ -13,3 +13,10 @@ export const KUBELET_KUBECONFIG = "/var/lib/kubelet/kubeconfig";
 
 /** Where the units have nodeup keep its metrics. */
 export const METRICS_FILE = "/run/nodeboot/metrics/nodeup/nodeup.prom";
+
+/** What `bake` has put into containerd, outside its root, which a volume may hide. */
+export const BAKED_IMAGES = `${STATE_DIRECTORY}/images.v1`;
+/** In containerd's root: it holds those images. */
+export const BAKED_MARKER = "nodeboot-baked.v1";
+
+export const DOCKER_CONFIG = "/root/.docker/config.json";

@@ -1,7 +1,7 @@
-import { lstatSync, readlinkSync, type Stats } from "node:fs";
-import { readFile, stat } from "node:fs/promises";
+import { readlinkSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { DaemonError, errorCode, unlessMissing } from "@nodeboot/daemon";
+import { DaemonError, entryAt, unlessMissing } from "@nodeboot/daemon";
 
 const SYMLINK_LIMIT = 40;
 
@@ -43,11 +43,12 @@ export class Root {
   }
 
   async exists(path: string): Promise<boolean> {
-    return (await unlessMissing(stat(await this.locate(path)))) !== undefined;
+    return entryAt(await this.locate(path)) !== undefined;
   }
 
   async read(path: string): Promise<Buffer | undefined> {
-    return unlessMissing(readFile(await this.locate(path)));
+    const located = await this.locate(path);
+    return entryAt(located) && unlessMissing(readFile(located));
   }
 
   async readText(path: string): Promise<string | undefined> {
@@ -56,17 +57,6 @@ export class Root {
   }
 }
 
-/** Synchronous: a run asks thousands of times, and a trip to another thread costs far more than the call. */
 function linkTarget(path: string): string | undefined {
   return entryAt(path)?.isSymbolicLink() ? readlinkSync(path) : undefined;
-}
-
-/** What is at a located path, with no link followed. */
-export function entryAt(located: string): Stats | undefined {
-  try {
-    return lstatSync(located, { throwIfNoEntry: false });
-  } catch (error) {
-    if (errorCode(error) === "ENOTDIR") return undefined;
-    throw error;
-  }
 }

@@ -1,16 +1,16 @@
 import { DaemonError } from "@nodeboot/daemon";
 import { type Exec, mustRun } from "./exec.ts";
 
-export interface UnitState {
-  readonly LoadState: string;
-  readonly ActiveState: string;
-  readonly SubState: string;
-  readonly UnitFileState: string;
-  readonly NeedDaemonReload: string;
-  readonly InactiveExitTimestampMonotonic: string;
-}
+export const UNIT_PROPERTIES = [
+  "LoadState",
+  "ActiveState",
+  "SubState",
+  "UnitFileState",
+  "NeedDaemonReload",
+  "InactiveExitTimestampMonotonic",
+] as const;
 
-const PROPERTIES = "LoadState,ActiveState,SubState,UnitFileState,NeedDaemonReload,InactiveExitTimestampMonotonic";
+export type UnitState = Readonly<Record<(typeof UNIT_PROPERTIES)[number], string>>;
 
 export function isRunning({ ActiveState }: UnitState): boolean {
   return /^(active|activating|reloading|refreshing)$/.test(ActiveState);
@@ -34,8 +34,7 @@ export class Systemd {
   }
 
   async show(unit: string, signal: AbortSignal): Promise<UnitState> {
-    const text = await this.run(["show", `--property=${PROPERTIES}`, "--", unit], signal);
-    return Object.fromEntries(text.split("\n").map((line) => line.split("=", 2))) as UnitState;
+    return (await this.showAll([unit], UNIT_PROPERTIES, signal))[0] as UnitState;
   }
 
   /** These properties of each unit, in one call. */

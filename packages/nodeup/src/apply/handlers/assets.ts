@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
-import { chmod, chown, constants, copyFile } from "node:fs/promises";
-import { basename, join } from "node:path";
-import { commitStaged, discardStaged, stageFile } from "@nodeboot/daemon";
+import { chmod, chown, constants, copyFile, link, mkdir, open } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { commitStaged, discardStaged, entryAt, stageFile, stagingPath } from "@nodeboot/daemon";
 import { readArchive, unusable } from "../../downloads/archive.ts";
 import type { AssetSource } from "../../downloads/cache.ts";
 import { appendHashed, hashFile } from "../../downloads/hash-file.ts";
@@ -59,12 +59,36 @@ export async function applyAsset(
     const cached = await cache.fetch(source, signal);
     const located = await root.locateEntry(path);
     await beforeChange();
-    // A copy and not a link, which would keep the cache's SELinux label.
-    await stageFile(located, { mode }, (_, staged) => copyFile(cached, staged, constants.COPYFILE_FICLONE));
+    // A link would keep the cache's SELinux label.
+    const mayLink = !(await root.exists("/etc/selinux/config")) && !(await root.exists("/sys/fs/selinux/enforce"));
+    if (!mayLink || !(await stageLink(cached, located, mode)))
+      await stageFile(located, { mode }, (_, staged) => copyFile(cached, staged, constants.COPYFILE_FICLONE));
     await commitStaged(located);
   }
   await writeReceipt(root, task, [installed]);
   return altered ? "changed" : "unchanged";
+}
+
+/** Spares writing every byte again. False where that cannot be: on another file system, or for a file in use elsewhere. */
+async function stageLink(cached: string, located: string, mode: number): Promise<boolean> {
+  if (entryAt(cached)?.nlink !== 1) return false;
+  await mkdir(dirname(located), { recursive: true, mode: 0o755 });
+  await discardStaged(located);
+  if (
+    !(await link(cached, stagingPath(located)).then(
+      () => true,
+      () => false,
+    ))
+  )
+    return false;
+  const file = await open(cached, "r");
+  try {
+    await file.chmod(mode);
+    await file.sync();
+  } finally {
+    await file.close();
+  }
+  return true;
 }
 
 /** Stages every member before it installs any, so that a bad archive leaves the old set whole. */

@@ -1,9 +1,10 @@
 import type { Stats } from "node:fs";
-import { chown, lstat, mkdir, readFile, stat, symlink } from "node:fs/promises";
+import { chown, mkdir, readFile, stat, symlink } from "node:fs/promises";
 import { dirname } from "node:path";
 import {
   DaemonError,
   discardStaged,
+  entryAt,
   errorCode,
   type FileAttributes,
   unlessMissing,
@@ -18,7 +19,7 @@ import type { Change, CheckContext, FileContext, Outcome } from "./handler.ts";
 /** Where a file goes and what is there now. Refuses a place that holds anything but a file or a link. */
 export async function examine(root: Root, path: string): Promise<{ located: string; stats: Stats | undefined }> {
   const located = await root.locateEntry(path);
-  const stats = await unlessMissing(lstat(located));
+  const stats = entryAt(located);
   if (stats && !stats.isFile() && !stats.isSymbolicLink()) throw inTheWay(path, "file");
   return { located, stats };
 }
@@ -82,7 +83,7 @@ export async function applyDirectory(task: DirectoryTask, { root }: FileContext)
 }
 
 async function isTaken(root: Root, path: string): Promise<boolean> {
-  return (await unlessMissing(lstat(await root.locateEntry(path)))) !== undefined;
+  return entryAt(await root.locateEntry(path)) !== undefined;
 }
 
 export async function checkSymlink({ path, target }: SymlinkTask, { root }: CheckContext): Promise<Change | undefined> {

@@ -5,6 +5,7 @@ import type { Exec } from "../../system/exec.ts";
 import type { Services } from "../../system/services.ts";
 import type { Systemd } from "../../system/systemd.ts";
 import type { Disclosure } from "../file-diff.ts";
+import type { UnitBatch } from "../unit-batch.ts";
 
 /** `skipped` is for what `--root` cannot do. */
 export type Outcome = "changed" | "unchanged" | "skipped";
@@ -37,6 +38,8 @@ export interface FileContext extends CheckContext, Attempt {
   readonly certificates: CertificateHolder;
   /** Absent under `--root`. */
   readonly systemd: Systemd | undefined;
+  /** Present where several units are applied together. */
+  readonly units?: UnitBatch | undefined;
   /** Must be awaited before a change becomes visible: it records, durably, who has to react. */
   readonly beforeChange: () => Promise<void>;
 }

@@ -1,7 +1,7 @@
 import { constants } from "node:fs";
-import { lstat, mkdir, open } from "node:fs/promises";
+import { mkdir, open } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { errorMessage, MiB, readLimited, unlessMissing, writeFileAtomic } from "@nodeboot/daemon";
+import { entryAt, errorMessage, MiB, readLimited, unlessMissing, writeFileAtomic } from "@nodeboot/daemon";
 import type { FileTask, HomeKubeconfigTask } from "../../plan/task.ts";
 import type { Root } from "../../system/root.ts";
 import type { FileContext, Handler, Outcome } from "./handler.ts";
@@ -36,7 +36,7 @@ async function copy(task: HomeKubeconfigTask, { root, certificates }: FileContex
   if (!file) throw new Error("there is no certificate");
   const located = join(await root.locate(task.directory), ".kube");
   await mkdir(dirname(located), { recursive: true, mode: 0o755 });
-  const isNew = !(await unlessMissing(lstat(located)));
+  const isNew = !entryAt(located);
   if (isNew) await mkdir(located, 0o700);
   const folder = await open(located, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
   try {

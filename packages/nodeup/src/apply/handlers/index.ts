@@ -10,6 +10,7 @@ import { applyHosts, checkHosts } from "./hosts.ts";
 import { applyImage, describeImage } from "./images.ts";
 import { applyModule, applySysctl, describeModule } from "./kernel.ts";
 import { applyPackages, describePackages } from "./packages.ts";
+import { applyBakedImages, applyPrefetch, describeBakedImages } from "./pod-images.ts";
 import { applyPodRestart } from "./pods.ts";
 import { applyPrefix, describePrefix } from "./prefix.ts";
 import { applyRemoval, checkRemoval } from "./removal.ts";
@@ -22,6 +23,7 @@ type TaskOfKind = { [Kind in Action["kind"]]: Extract<Action, { kind: Kind }> };
 const HANDLERS: { [Kind in keyof TaskOfKind]: Handler<TaskOfKind[Kind]> } = {
   archive: { check: checkDownload, apply: applyArchive },
   asset: { check: checkDownload, apply: applyAsset },
+  "baked-images": onSystem(applyBakedImages, describeBakedImages),
   certificates: certificatesHandler,
   command: onSystem(applyCommand, ({ argv }, { triggered }) => triggered && `run ${argv.join(" ")}`),
   credential: credentialHandler,
@@ -39,6 +41,7 @@ const HANDLERS: { [Kind in keyof TaskOfKind]: Handler<TaskOfKind[Kind]> } = {
     applyPodRestart,
     ({ container }, { triggered }) => triggered && `restart ${container}, if it is running`,
   ),
+  prefetch: onSystem(applyPrefetch, () => false),
   removal: { check: checkRemoval, apply: applyRemoval },
   "signing-key": signingKeyHandler,
   symlink: { check: checkSymlink, apply: applySymlink },

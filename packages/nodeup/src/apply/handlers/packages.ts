@@ -1,7 +1,9 @@
 import { readdir } from "node:fs/promises";
 import { DaemonError, unlessMissing } from "@nodeboot/daemon";
 import type { PackagesTask } from "../../plan/task.ts";
+import { Markers } from "../../state/markers.ts";
 import { type Argv, commandFailure, type Exec, mustRun } from "../../system/exec.ts";
+import { RUN_DIRECTORY } from "../../system/paths.ts";
 import type { CheckContext, Outcome, SystemContext } from "./handler.ts";
 
 // needrestart would restart the unit that we are running in.
@@ -76,10 +78,14 @@ export async function applyPackages(task: PackagesTask, context: SystemContext):
     await run(["dpkg", ...KEEP_CONFIG_FILES, "--configure", "-a"], true).catch(tolerateUnlessLocked);
   }
   // One dead repository must not stop an install that the others can serve.
-  await run(["apt-get", "update"], false).catch(tolerateUnlessLocked);
+  const updated = new Markers(root, `${RUN_DIRECTORY}/updated.v1`);
+  const isFresh = task.follows && (await updated.has("apt"));
+  await updated.clear("apt");
+  if (!isFresh) await run(["apt-get", "update"], false).catch(tolerateUnlessLocked);
   const options = ["DPkg::Lock::Timeout=5", ...KEEP_CONFIG_FILES.map((option) => `Dpkg::Options::=${option}`)];
   const flags = ["--yes", "--no-install-recommends", "--fix-broken", ...options.flatMap((option) => ["-o", option])];
   await run(["apt-get", "install", ...flags, "--", ...missing], true);
+  if (!task.follows) await updated.set("apt");
   return "changed";
 
   function tolerateUnlessLocked(error: unknown): void {

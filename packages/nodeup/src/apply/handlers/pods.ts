@@ -1,3 +1,4 @@
+import { KUBELET_UNIT } from "../../plan/make-task.ts";
 import type { PodRestartTask } from "../../plan/task.ts";
 import { ctr } from "../../system/ctr.ts";
 import { commandFailure, mustRun } from "../../system/exec.ts";
@@ -53,9 +54,12 @@ export async function endContainers(
 export async function kubeletHasRun({
   root,
   systemd,
+  units,
   signal,
-}: Pick<SystemContext, "root" | "systemd" | "signal">): Promise<boolean> {
+}: Pick<SystemContext, "root" | "systemd" | "units" | "signal">): Promise<boolean> {
   if (await root.exists("/var/lib/kubelet/pods")) return true;
-  const state = await systemd.show("kubelet.service", signal);
+  // kubelet waits for this task, so a unit that systemd did not know has not run since.
+  if ((await units?.states(signal))?.get(KUBELET_UNIT)?.LoadState === "not-found") return false;
+  const state = await systemd.show(KUBELET_UNIT, signal);
   return isRunning(state) || Number(state.InactiveExitTimestampMonotonic) > 0;
 }

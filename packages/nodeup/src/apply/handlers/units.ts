@@ -1,4 +1,4 @@
-import type { UnitTask } from "../../plan/task.ts";
+import type { TaskEdges, TaskId, UnitTask } from "../../plan/task.ts";
 import { Markers } from "../../state/markers.ts";
 import { RUN_DIRECTORY } from "../../system/paths.ts";
 import type { Root } from "../../system/root.ts";
@@ -14,7 +14,12 @@ export interface UnitSteps {
   readonly failed?: boolean;
 }
 
-type Surveyor = Pick<SystemContext, "systemd" | "root" | "signal" | "triggered">;
+type Surveyor = Pick<SystemContext, "systemd" | "root" | "signal" | "triggered" | "units">;
+
+/** Whether a task writes or removes a unit's definition or one of its drop-ins. */
+export function isUnitFile(id: TaskId): boolean {
+  return id.includes("/systemd/system/");
+}
 
 /** systemd forgets an inactive unit that nothing refers to, so we remember too. */
 function startedThisBoot(root: Root): Markers {
@@ -32,9 +37,12 @@ export async function surveyUnits(task: UnitTask, context: Surveyor): Promise<Un
   return Promise.all(names.map((name) => survey({ ...task, name }, context)));
 }
 
-async function survey(task: UnitTask, { systemd, root, signal, triggered }: Surveyor): Promise<UnitSteps> {
+async function survey(
+  task: UnitTask & Partial<TaskEdges>,
+  { systemd, units, root, signal, triggered }: Surveyor,
+): Promise<UnitSteps> {
   const { name, enabled, running } = task;
-  const state = await systemd.show(name, signal);
+  const state = await (units?.take(name, signal) ?? systemd.show(name, signal));
   const unknown = state.LoadState === "not-found";
   if (unknown && !enabled && !running) return { name, toggle: undefined, job: undefined, reload: false };
 
@@ -55,13 +63,16 @@ async function survey(task: UnitTask, { systemd, root, signal, triggered }: Surv
     name,
     toggle,
     job,
-    reload: toggle !== undefined || triggered || unknown || state.NeedDaemonReload === "yes",
+    // systemd reads a unit that is new to it when it is first asked for.
+    reload:
+      state.NeedDaemonReload === "yes" ||
+      (unknown ? !triggered : triggered && (task.triggers?.some(isUnitFile) ?? true)),
     failed: state.ActiveState === "failed",
   };
 }
 
 export async function applyUnit(task: UnitTask, context: SystemContext): Promise<Outcome> {
-  const { systemd, root, signal, log } = context;
+  const { systemd, units, root, signal, log } = context;
   let outcome: Outcome = "unchanged";
   for (const { name, toggle, job, reload, failed } of await surveyUnits(task, context)) {
     const report = (reason: string): void =>
@@ -80,8 +91,10 @@ export async function applyUnit(task: UnitTask, context: SystemContext): Promise
         report(error.message);
       }
     };
-    if (toggle) await take(toggle, systemd.run([toggle, "--no-reload", "--", name], signal));
-    if (reload) await systemd.reload(signal);
+    const waits = toggle === "enable" && !task.enableFirst && units;
+    if (waits) units.enableLater(name);
+    else if (toggle) await take(toggle, systemd.run([toggle, "--no-reload", "--", name], signal));
+    if (reload || (toggle && !waits)) await systemd.reload(signal);
     if (job) await take(job, systemd.queue(job, name, signal));
     else if (failed && task.optional && task.running) report("it has failed");
     if (job && task.oncePerBoot) {

@@ -2,7 +2,6 @@ import type { InstanceIdentity } from "@nodeboot/aws";
 import { Checkup, DaemonError, type Log, type Runtime, SILENT_LOG } from "@nodeboot/daemon";
 import { roleOf } from "@nodeboot/kops";
 import type { Settings } from "../../options.ts";
-import { KeyPool } from "../../pki/keys.ts";
 import type { Plan } from "../../plan/assemble.ts";
 import { CA_FILE } from "../../plan/credentials.ts";
 import { planNode } from "../../run/plan-node.ts";
@@ -118,6 +117,6 @@ async function checkConfig(
     checkup.fail("config", new DaemonError(code, message, { hint }), "warning");
   const log = { ...SILENT_LOG, warn };
   checkup.pass("config", `${path} is valid`);
-  const source = chooseSource(await readBootConfig(path, accepting(log)), new KeyPool(), services);
+  const source = chooseSource(await readBootConfig(path, accepting(log)), services);
   return { source, stored: await loadNodeState(services.root, log) };
 }

@@ -72,18 +72,26 @@ export function containerdNotes(input: PlanInput): string[] {
     : [];
 }
 
+export function pauseImage({ config, release }: PlanInput): string | undefined {
+  return (
+    (release.pauseImageFromKubelet && config.KubeletConfig.podInfraContainerImage) ||
+    config.containerdConfig.sandboxImage ||
+    undefined
+  );
+}
+
 function ownEntries(input: PlanInput, { version, mirrors, inlineMirrors }: ContainerdSettings): Entry[] {
   const { config, release } = input;
-  const { containerdConfig: settings, KubeletConfig, UsesKubenet } = config;
+  const { containerdConfig: settings, UsesKubenet } = config;
   const major = version === 2 ? 1 : 2;
-  const pause = (release.pauseImageFromKubelet && KubeletConfig.podInfraContainerImage) || settings.sandboxImage;
+
   const inline = Object.entries(inlineMirrors ? mirrors : {});
   const cri = (key: string): readonly string[] => criPath(key.split("."), major);
   const nriPlugin = ["plugins", "io.containerd.nri.v1.nri"];
   const nri = settings.nri?.enabled === false ? undefined : settings.nri;
   return [
     [["version"], version],
-    [cri("sandbox_image"), pause || undefined],
+    [cri("sandbox_image"), pauseImage(input)],
     [cri("registry.config_path"), !inlineMirrors && Object.keys(mirrors).length > 0 ? REGISTRY_DIRECTORY : undefined],
     ...inline.map(([registry, endpoints]): Entry => [[...cri("registry.mirrors"), registry, "endpoint"], endpoints]),
     [cri("enable_selinux"), settings.selinuxEnabled || undefined],

@@ -1,4 +1,10 @@
-import { type ContainerdSettings, formatProblem, reviewContainerd, type SettingTable } from "@nodeboot/kops";
+import {
+  type ContainerdSettings,
+  formatProblem,
+  type NodeupConfig,
+  reviewContainerd,
+  type SettingTable,
+} from "@nodeboot/kops";
 import { usesApt } from "../../facts/distribution.ts";
 import { layoutOf } from "../../facts/layout.ts";
 import { executable, executables, hasAsset } from "../assets.ts";
@@ -45,8 +51,16 @@ const SERVICE: UnitFile = {
   Install: { WantedBy: "multi-user.target" },
 };
 
-export function runtimeEndpoint({ config }: PlanInput): string {
-  return `unix://${config.containerdConfig.address || DEFAULT_ADDRESS}`;
+export function runtimeSocket({ config }: PlanInput): string {
+  return config.containerdConfig.address || DEFAULT_ADDRESS;
+}
+
+export function runtimeEndpoint(input: PlanInput): string {
+  return `unix://${runtimeSocket(input)}`;
+}
+
+export function runtimeRoot({ containerdConfig }: NodeupConfig): string {
+  return containerdConfig.root || "/var/lib/containerd";
 }
 
 export function containerd(input: PlanInput): Contribution {

@@ -19,6 +19,8 @@ export interface CredentialProvider {
   readonly binary: Task;
   readonly config: Task;
   readonly kubeletFlags: readonly string[];
+  readonly path: string;
+  readonly matchImages: readonly string[];
 }
 
 /** The plugin through which kubelet logs in to ECR with the instance's role. */
@@ -40,6 +42,8 @@ export function ecrCredentialProvider(input: PlanInput): CredentialProvider | un
   const document = { apiVersion: "kubelet.config.k8s.io/v1", kind: "CredentialProviderConfig", providers: [provider] };
   return {
     binary: executable(input, NAME, `${binaries}/${NAME}`),
+    path: `${binaries}/${NAME}`,
+    matchImages: provider.matchImages,
     config: linesFile(CONFIG_FILE, renderYaml(document)),
     kubeletFlags: [
       `--image-credential-provider-config=${CONFIG_FILE}`,

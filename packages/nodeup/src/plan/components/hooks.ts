@@ -39,7 +39,7 @@ export function hooks({ config, facts }: PlanInput, own: readonly Task[]): HookP
       // An environment or a command line may hold a token, and a package may ship a unit of this name.
       const source = file(path, text, { fromUser: true, after: [PACKAGES_TASK] });
       const optional = !unitsIn(text, "RequiredBy").some((name) => name === KUBELET_UNIT || name === CONTAINERD_UNIT);
-      plan.tasks.push(source, unit(hook.unit, { inputs: [source], oncePerBoot: true, optional }));
+      plan.tasks.push(source, unit(hook.unit, { inputs: [source], oncePerBoot: true, enableFirst: true, optional }));
       const early = unitsIn(text, "Before").includes(CONTAINERD_UNIT);
       (early ? plan.beforeContainerd : plan.afterContainerd).push(unitId(hook.unit));
     }
@@ -79,7 +79,7 @@ function definition(hook: NamedHook, address: string | undefined): string | unde
 }
 
 /** ctr has no default registry or tag. */
-function fullReference(image: string): string {
+export function fullReference(image: string): string {
   const located = image.includes("/") ? image : `docker.io/library/${image}`;
   return located.includes(":") ? located : `${located}:latest`;
 }

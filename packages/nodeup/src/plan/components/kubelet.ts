@@ -8,6 +8,7 @@ import {
 } from "@nodeboot/kops";
 import { hasPodAddresses } from "../../facts/index.ts";
 import { layoutOf } from "../../facts/layout.ts";
+import { suitesNeedRsa } from "../../pki/keys.ts";
 import { KUBELET_KUBECONFIG } from "../../system/paths.ts";
 import { executable } from "../assets.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
@@ -84,7 +85,11 @@ export function kubelet(input: PlanInput): Contribution {
     tasks: [...inputs, ...(provider ? [provider.binary] : []), ...staticPods, service],
     certificates: [
       certificateRequest(input, "kubelet", { commonName: `system:node:${nodeName}`, organization: "system:nodes" }),
-      certificateRequest(input, "kubelet-server", { commonName: nodeName, serves }),
+      certificateRequest(input, "kubelet-server", {
+        commonName: nodeName,
+        serves,
+        needsRsa: suitesNeedRsa(settings.tlsCipherSuites),
+      }),
     ],
     notes: kubeletNotes(input),
   };

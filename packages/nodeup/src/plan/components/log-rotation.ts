@@ -1,6 +1,6 @@
 import { layoutOf } from "../../facts/layout.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
-import { ids, linesFile, PACKAGES_TASK, unit, unitFile } from "../make-task.ts";
+import { ids, LATE_PACKAGES_TASK, linesFile, unit, unitFile } from "../make-task.ts";
 
 /** kOps gives every instance the same list, whichever of these run on it. */
 const LOGS = [
@@ -36,7 +36,7 @@ export function logRotation(input: PlanInput): Contribution {
     linesFile(`/etc/logrotate.d/${name}`, [`/var/log/${name}.log {`, ...policy.map((line) => `  ${line}`), "}"]),
   );
   // These two replace the package's units, whose daily run would let a log grow far past its maxsize.
-  const afterPackage = { after: [PACKAGES_TASK] };
+  const afterPackage = { after: [LATE_PACKAGES_TASK] };
   const service = unitFile(
     input,
     "logrotate.service",
@@ -57,5 +57,5 @@ export function logRotation(input: PlanInput): Contribution {
     unit("logrotate.service", { inputs: [service], after: ids(rules), oncePerBoot: true }),
     unit("logrotate.timer", { inputs: [timer], after: [service.id] }),
   ];
-  return { packages: ["logrotate"], tasks: [...rules, service, timer, ...units] };
+  return { latePackages: ["logrotate"], tasks: [...rules, service, timer, ...units] };
 }

@@ -1,7 +1,7 @@
 import { usesApt } from "../../facts/distribution.ts";
 import { layoutOf } from "../../facts/layout.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
-import { linesFile, PACKAGES_TASK, unit } from "../make-task.ts";
+import { LATE_PACKAGES_TASK, linesFile, unit } from "../make-task.ts";
 
 const AMAZON_TIME_SYNC = "169.254.169.123";
 
@@ -20,6 +20,6 @@ export function timeSync({ config, facts }: PlanInput): Contribution {
   const [path, service] = usesApt(facts.distribution)
     ? ["/etc/chrony/chrony.conf", "chrony.service"]
     : ["/etc/chrony.conf", "chronyd.service"];
-  const settings = linesFile(path, CHRONY_CONFIG, { after: [PACKAGES_TASK] });
-  return { packages: ["chrony"], tasks: [settings, unit(service, { inputs: [settings] })] };
+  const settings = linesFile(path, CHRONY_CONFIG, { after: [LATE_PACKAGES_TASK] });
+  return { latePackages: ["chrony"], tasks: [settings, unit(service, { inputs: [settings] })] };
 }

@@ -1,7 +1,7 @@
 import { effectiveHooks } from "@nodeboot/kops";
 import { usesApt } from "../../facts/distribution.ts";
 import type { Contribution, PlanInput } from "../builder.ts";
-import { file, GENERATED, PACKAGES_TASK, unit, unitFile } from "../make-task.ts";
+import { file, GENERATED, LATE_PACKAGES_TASK, unit, unitFile } from "../make-task.ts";
 
 const UPDATE_UNIT = "update-service.service";
 const AUTOMATIC = { "Update-Package-Lists": 1, "Unattended-Upgrade": 1, AutocleanInterval: 7 };
@@ -16,9 +16,11 @@ export function updatePolicy(input: PlanInput): Contribution {
     ([key, value]) => `APT::Periodic::${key} "${value}";\n`,
   );
   return {
-    packages: automatic ? ["unattended-upgrades"] : [],
+    latePackages: automatic ? ["unattended-upgrades"] : [],
     tasks: [
-      file("/etc/apt/apt.conf.d/20auto-upgrades", `// ${GENERATED}\n${lines.join("")}`, { after: [PACKAGES_TASK] }),
+      file("/etc/apt/apt.conf.d/20auto-upgrades", `// ${GENERATED}\n${lines.join("")}`, {
+        after: [LATE_PACKAGES_TASK],
+      }),
     ],
   };
 }

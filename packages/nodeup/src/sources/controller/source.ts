@@ -3,7 +3,7 @@ import { DaemonError } from "@nodeboot/daemon";
 import { type BootConfig, type ConfigServer, parseNodeupConfig } from "@nodeboot/kops";
 import type { Attempt } from "../../executor/executor.ts";
 import { type CertificateRequest, credentialFault, type Credentials } from "../../pki/certificates.ts";
-import type { KeyPool } from "../../pki/keys.ts";
+import { generateKey } from "../../pki/keys.ts";
 import type { Plan } from "../../plan/assemble.ts";
 import type { NodeSpec } from "../../plan/builder.ts";
 import { holdsValidCredentials } from "../../state/identity.ts";
@@ -36,15 +36,13 @@ export class ControllerSource implements Source {
   readonly links = CONTROLLER_LINKS;
   readonly boot: WorkerBoot;
   readonly key: string;
-  readonly #keys: KeyPool;
   readonly #services: Services;
   readonly #pace: Pace;
   #link: (ControllerLink & { signer: InstanceSigner }) | undefined;
 
-  constructor(boot: WorkerBoot, keys: KeyPool, services: Services) {
+  constructor(boot: WorkerBoot, services: Services) {
     this.boot = boot;
     this.key = boot.NodeupConfigHash;
-    this.#keys = keys;
     this.#services = services;
     this.#pace = new Pace(services.clock, services.random);
   }
@@ -58,7 +56,9 @@ export class ControllerSource implements Source {
   }
 
   async issue(requests: readonly CertificateRequest[], attempt: Attempt): Promise<Credentials | Adopted> {
-    const wanted = await Promise.all(requests.map(async (request) => ({ ...request, ...(await this.#keys.take()) })));
+    const wanted = await Promise.all(
+      requests.map(async (request) => ({ ...request, ...(await generateKey(request)) })),
+    );
     const body = bootstrapRequest(
       Object.fromEntries(wanted.map(({ name, publicKey }) => [name, publicKey])),
       Object.fromEntries(wanted.map(({ signer, keypairId }) => [signer, keypairId])),

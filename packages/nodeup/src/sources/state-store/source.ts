@@ -21,7 +21,7 @@ import * as z from "zod/mini";
 import type { Attempt } from "../../executor/executor.ts";
 import { type CertificateRequest, type Credentials, isKeyOf, type SignerName } from "../../pki/certificates.ts";
 import { issueCertificate } from "../../pki/issue.ts";
-import type { KeyPool } from "../../pki/keys.ts";
+import { generateKey } from "../../pki/keys.ts";
 import { usualLifetimeMs } from "../../pki/lifetime.ts";
 import type { Plan } from "../../plan/assemble.ts";
 import type { NodeSpec } from "../../plan/builder.ts";
@@ -39,19 +39,17 @@ export class StateStoreSource implements Source {
   readonly boot: BootConfig;
   readonly key: string;
   readonly #role: Role;
-  readonly #keys: KeyPool;
   readonly #services: Services;
   readonly #lifetimeMs: number | undefined;
   readonly #keypairs = new Map<string, Promise<Keypair>>();
   /** Where the keysets are, as the config that was read last says. */
   #keystore = "";
 
-  constructor(boot: BootConfig, role: Role, keys: KeyPool, services: Services, lifetimeMs?: number) {
+  constructor(boot: BootConfig, role: Role, services: Services, lifetimeMs?: number) {
     this.#lifetimeMs = lifetimeMs;
     this.boot = boot;
     this.key = boot.NodeupConfigHash;
     this.#role = role;
-    this.#keys = keys;
     this.#services = services;
   }
 
@@ -104,7 +102,10 @@ export class StateStoreSource implements Source {
       request,
       signer: await this.signingKey(request, attempt, keyFiles),
     }));
-    const keys = await sideBySide(signed, async (item) => ({ ...item, key: (await this.#keys.take()).privateKey }));
+    const keys = await sideBySide(signed, async (item) => ({
+      ...item,
+      key: (await generateKey(item.request)).privateKey,
+    }));
     const validity = { now: this.now(), lifetimeMs };
     return sideBySide(keys, async ({ request, signer, key }) => {
       return { key, certificate: await issueCertificate(request, { subject: key, signer }, validity) };

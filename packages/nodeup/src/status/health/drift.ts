@@ -1,9 +1,9 @@
-import { type Checkup, DaemonError } from "@nodeboot/daemon";
+import { type Checkup, DaemonError, entryAt } from "@nodeboot/daemon";
 import { hasAttributes } from "../../apply/handlers/files.ts";
 import { blockOf, withRecords } from "../../apply/handlers/hosts.ts";
 import { stampOf } from "../../apply/receipts.ts";
 import { contentId } from "../../state/originals.ts";
-import { entryAt, type Root } from "../../system/root.ts";
+import type { Root } from "../../system/root.ts";
 import type { WatchedFile, WatchList } from "./watch-list.ts";
 
 const LINES_SHOWN = 8;

@@ -7,6 +7,8 @@ const LINE_LIMIT = 350;
 /** What systemd itself says of a unit, but for why it could not start the program. */
 const BY_SYSTEMD =
   /^((Start|Stopp)(ed|ing)|Finished|Failed to start|Dependency failed for) |^\S+\.[a-z]+: (?!Failed (to (locate|execute)|at step))/;
+/** containerd's unit runs this first, and goes on when it fails. */
+const HARMLESS = /^modprobe: /;
 /** Best first. A program that dies goes on to print a stack, or its usage. */
 const TELLING = [
   /^panic:|\bfatal\b|command failed|^(containerd|Error):|^F\d{4} /i,
@@ -52,7 +54,7 @@ function lastErrorIn(lines: readonly string[]): string | undefined {
   if (KILLED.test(lines[end] ?? ""))
     return lines.slice(Math.max(0, end - 2), end + 1).find((line) => KILLED.test(line));
   for (const from of [...starts.reverse(), 0]) {
-    const own = lines.slice(from).filter((line) => !BY_SYSTEMD.test(line));
+    const own = lines.slice(from).filter((line) => !BY_SYSTEMD.test(line) && !HARMLESS.test(line));
     const patterns = from === starts.at(-1) || from === 0 ? TELLING : TELLING.slice(0, -1);
     const [found] = patterns.flatMap((pattern) => own.findLast((line) => pattern.test(line)) ?? []);
     if (found) return found;

@@ -10,7 +10,8 @@ const AGGREGATOR_CA = "apiserver-aggregator-ca";
 
 export function servingCertificate(input: PlanInput): ApiServerPart {
   const [tlsCertFile, tlsPrivateKeyFile] = pairPaths("server");
-  const subject = { commonName: "kubernetes-master", serves: apiServerNames(input.config) };
+  // Load balancers and clients of any age dial this one.
+  const subject = { commonName: "kubernetes-master", serves: apiServerNames(input.config), needsRsa: true };
   return {
     certificates: [certificateRequest(input, API_SERVER, subject)],
     // AWS's web identity federation wants to be shown the CA too.

@@ -1,4 +1,5 @@
 import { type ElectedSettings, LEADER_ELECTION_SETTINGS } from "@nodeboot/kops";
+import { suitesNeedRsa } from "../../../pki/keys.ts";
 import type { Contribution, PlanInput } from "../../builder.ts";
 import { certificateRequest, kubeconfig, pemFile, podRestart, required } from "../../credentials.ts";
 import { ids } from "../../make-task.ts";
@@ -83,7 +84,11 @@ function servingCertificate(
   const server = `${name}-server`;
   return {
     certificates: [
-      certificateRequest(input, server, { commonName: name, serves: [`${name}.kube-system.svc.${domain}`] }),
+      certificateRequest(input, server, {
+        commonName: name,
+        serves: [`${name}.kube-system.svc.${domain}`],
+        needsRsa: suitesNeedRsa((settings as { tlsCipherSuites?: string[] }).tlsCipherSuites),
+      }),
     ],
     tasks: [pemFile(server, "certificate", tlsCertFile), pemFile(server, "key", tlsPrivateKeyFile, { mode: 0o600 })],
   };

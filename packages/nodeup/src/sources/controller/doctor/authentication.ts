@@ -1,5 +1,5 @@
 import { DaemonError, tryEach } from "@nodeboot/daemon";
-import { KeyPool } from "../../../pki/keys.ts";
+import { generateKey } from "../../../pki/keys.ts";
 import type { Plan } from "../../../plan/assemble.ts";
 import { checkClock, SIGNATURE_WINDOW_MS } from "../../clock-link.ts";
 import { bounded } from "../../examination.ts";
@@ -60,7 +60,7 @@ export async function checkAuthentication(
 export async function checkKeypair(answers: readonly Answer[], plan: Plan, exam: ControllerExamination): Promise<void> {
   const asked = answers.filter(({ reply }) => reply.status === 200);
   if (asked.length === 0) return;
-  const { publicKey } = await new KeyPool().take();
+  const { publicKey } = await generateKey();
   const { values, errors } = await tryEach(asked, async (answer) => {
     const address = addressOf(answer.endpoint);
     for (const { name, signer, keypairId } of plan.certificates) {

@@ -1,0 +1,75 @@
+import { parseJson, sleep } from "@nodeboot/daemon";
+import { coversImage } from "@nodeboot/kops";
+import * as z from "zod/mini";
+import type { WantedImage } from "../plan/task.ts";
+import { CriImages, type Login } from "../system/cri.ts";
+import type { Exec } from "../system/exec.ts";
+import { DOCKER_CONFIG } from "../system/paths.ts";
+import type { Services } from "../system/services.ts";
+
+const LOOK_MS = 50;
+const LOOKS = 400;
+
+const text = z.optional(z.string());
+const Logins = z.record(z.string(), z.object({ auth: text, username: text, password: text }));
+
+export interface Puller extends Pick<Services, "root" | "clock"> {
+  readonly exec: Exec;
+  readonly signal: AbortSignal;
+}
+
+/** Waits some 20 s for containerd to serve images. */
+export async function reachImages(socket: string, { root, clock, signal }: Puller): Promise<CriImages> {
+  const images = new CriImages(await root.locate(socket));
+  for (let looks = 1; ; looks++) {
+    try {
+      if (!(await root.exists(socket))) throw new Error(`containerd does not listen at ${socket}`);
+      await images.has("nodeup", signal);
+      return images;
+    } catch (error) {
+      if (looks === LOOKS) throw error;
+    }
+    await sleep(clock, LOOK_MS, signal);
+  }
+}
+
+/** With each login that kubelet would try. False when containerd has it already. */
+export async function pullImage(images: CriImages, image: WantedImage, puller: Puller): Promise<boolean> {
+  const { signal } = puller;
+  if (await images.has(image.reference, signal)) return false;
+  const logins = await loginsFor(image, puller);
+  let failure: unknown;
+  for (const login of logins.length > 0 ? logins : [undefined]) {
+    try {
+      await images.pull(image.reference, login, signal);
+      return true;
+    } catch (error) {
+      failure ??= error;
+    }
+  }
+  throw failure;
+}
+
+async function loginsFor({ reference, provider }: WantedImage, { root, exec, signal }: Puller): Promise<Login[]> {
+  const stored = z.object({ auths: Logins }).safeParse(parseJson(await root.readText(DOCKER_CONFIG))).data?.auths ?? {};
+  const matching = Object.entries(stored)
+    .filter(([entry]) => coversImage(entry, reference))
+    .sort(([a], [b]) => b.length - a.length)
+    .map(([, login]) => login);
+  if (provider) {
+    const request = {
+      apiVersion: "credentialprovider.kubelet.k8s.io/v1",
+      kind: "CredentialProviderRequest",
+      image: reference,
+    };
+    const env = provider.region ? { AWS_REGION: provider.region } : undefined;
+    const { stdout } = await exec([provider.path, "get-credentials"], { signal, env, input: JSON.stringify(request) });
+    matching.push(...Object.values(z.object({ auth: Logins }).safeParse(parseJson(stdout)).data?.auth ?? {}));
+  }
+  return matching.map(({ auth, ...given }) => {
+    const [username = "", password = ""] = auth
+      ? Buffer.from(auth, "base64").toString().split(/:(.*)/s)
+      : [given.username, given.password];
+    return { username, password };
+  });
+}

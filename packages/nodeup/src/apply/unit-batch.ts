@@ -1,0 +1,64 @@
+import type { Clock } from "@nodeboot/daemon";
+import { type Systemd, UNIT_PROPERTIES, type UnitState } from "../system/systemd.ts";
+
+/** A loaded unit may change by itself, so its state is believed for no longer than this. */
+const FRESH_MS = 1000;
+
+/** Lets the units of one run share their calls to systemd: one to read their states, and one to enable them. */
+export class UnitBatch {
+  readonly #systemd: Systemd;
+  readonly #clock: Clock;
+  /** Those whose turn has not come. */
+  readonly #waiting: Set<string>;
+  readonly #toEnable = new Set<string>();
+  #read: { at: number; states: Promise<Map<string, UnitState>> } | undefined;
+
+  constructor(systemd: Systemd, clock: Clock, units: readonly string[]) {
+    this.#systemd = systemd;
+    this.#clock = clock;
+    this.#waiting = new Set(units.filter((name) => !name.includes("*")));
+  }
+
+  /** Await it before a unit's file is written. A unit that systemd did not know by then needs no reload. */
+  states(signal: AbortSignal): Promise<Map<string, UnitState>> {
+    const show = async (names: string[]): Promise<Map<string, UnitState>> => {
+      const states = names.length > 0 ? await this.#systemd.showAll(names, UNIT_PROPERTIES, signal) : [];
+      // With a name that systemd passes over, no state can be matched to its unit.
+      return new Map(
+        states.every(({ LoadState }) => LoadState)
+          ? names.map((name, index) => [name, states[index] as UnitState])
+          : [],
+      );
+    };
+    return (this.#read ??= { at: this.#clock.monotonic(), states: show([...this.#waiting]).catch(() => new Map()) })
+      .states;
+  }
+
+  /** The state of a unit whose turn has come. After a failure it is read by itself. */
+  async take(name: string, signal: AbortSignal): Promise<UnitState> {
+    if (!this.#waiting.has(name)) return this.#systemd.show(name, signal);
+    const isOld = this.#clock.monotonic() - (this.#read?.at ?? Infinity) > FRESH_MS;
+    if (isOld && (await this.states(signal)).get(name)?.LoadState !== "not-found") this.forget();
+    const states = this.states(signal);
+    this.#waiting.delete(name);
+    return (await states).get(name) ?? this.#systemd.show(name, signal);
+  }
+
+  /** For when something may have added, started or stopped units. */
+  forget(): void {
+    this.#read = undefined;
+  }
+
+  /** Enabling matters only at the next boot, and costs a reload that would hold up every start. */
+  enableLater(name: string): void {
+    this.#toEnable.add(name);
+  }
+
+  /** Returns their names. */
+  async enableAll(signal: AbortSignal): Promise<string[]> {
+    const names = [...this.#toEnable];
+    if (names.length > 0) await this.#systemd.run(["enable", "--", ...names], signal);
+    for (const name of names) this.#toEnable.delete(name);
+    return names;
+  }
+}
