@@ -44,7 +44,7 @@ export default defineConfig(
   importsOnlyDownward,
   {
     files: ["**/*.cjs"],
-    languageOptions: { globals: { process: "readonly", require: "readonly" } },
+    languageOptions: { globals: { process: "readonly" } },
     rules: { "@typescript-eslint/no-require-imports": "off" },
   },
 );

@@ -60,7 +60,7 @@ export const benchCommands = ({ rounds }) =>
 
     const cluster = `${PROJECT}/test/e2e/preflight/fixtures/cluster.kops.yaml`;
     const group = (number) =>
-      `---\napiVersion: kops.k8s.io/v1alpha2\nkind: InstanceGroup\nmetadata: {name: g${number}}\nspec: {role: Node}\n`;
+      `---\napiVersion: kops.k8s.io/v1alpha2\nkind: InstanceGroup\nmetadata: {name: g${number}, labels: {kops.k8s.io/cluster: shop.example.org}}\nspec: {role: Node}\n`;
     writeFileSync(
       `${sandbox.directory}/groups.yaml`,
       Array.from({ length: MANY }, (_, number) => group(number)).join(""),

@@ -3,20 +3,22 @@ import { report } from "./report.ts";
 
 /** Three controllers serve 150 requests a second each. EC2 refills their DescribeInstances calls at 20. */
 const CAPACITIES = [450, 20];
+/** Fleet and controller shrink alike, so the queue is as long and the run takes a minute. */
+const SHRUNK = 10;
 const SCENES = [
   ["no outage", { missing: "port", outageMs: 0 }],
   ["port missing", { missing: "port", outageMs: 600_000 }],
   ["name missing", { missing: "name", outageMs: 600_000 }],
 ];
 
-const describe = ({ mostJoinedS, refused }) => `${Math.round(mostJoinedS)} s, ${refused} refused`;
+const describe = ({ mostJoinedS, refused }) => `${Math.round(mostJoinedS)} s, ${refused * SHRUNK} refused`;
 
 export async function benchFleet() {
   // Millions of refused dials, each an error, would spend their time on stack traces.
   Error.stackTraceLimit = 0;
   for (const capacity of CAPACITIES) {
     for (const [name, scene] of SCENES) {
-      const fleet = { nodes: 5000, capacity, overload: "403", ...scene };
+      const fleet = { nodes: 5000 / SHRUNK, capacity: capacity / SHRUNK, overload: "403", ...scene };
       const [ours, kops] = [
         await simulateFleet({ ...fleet, nodeup: "ours" }),
         await simulateFleet({ ...fleet, nodeup: "kops" }),

@@ -9,7 +9,7 @@ import { childEnvironment } from "../system/exec.ts";
 const STOP_PATIENCE_MS = 10 * 60_000;
 
 /**
- * Runs each operation in a new process of this program, so that its memory goes back to the system and the
+ * Runs each operation in a new process of this program, so that the memory of a join goes back to the system and the
  * agent stays small. `command` starts this program, and `args` are the agent's own flags.
  */
 export function childOperations(

@@ -1,12 +1,4 @@
-import {
-  countingLog,
-  type Log,
-  Metrics,
-  type Notifier,
-  type Runtime,
-  shrinkSoon,
-  skipOptimisers,
-} from "@nodeboot/daemon";
+import { countingLog, type Log, Metrics, type Notifier, type Runtime, skipOptimisers } from "@nodeboot/daemon";
 import { runAgent } from "../agent/agent.ts";
 import { childOperations } from "../agent/child-operations.ts";
 import { handOverIn } from "../agent/hand-over.ts";
@@ -38,7 +30,7 @@ export async function join(settings: Settings, own: Process, runtime: Runtime): 
     return operations;
   };
   if (settings["agent-order"]) return serveOrder(JSON.parse(settings["agent-order"]) as Order, operationsFor, runtime);
-  if (settings.daemon) return stayAsAgent(settings, own, operationsFor, runtime);
+  if (settings.daemon) return stayAsAgent(settings, own, runtime);
 
   const operations = await operationsFor(runtime.notifier, runtime.log);
   const { summary, transition, restartsOwed } = await operations.converge({ once: false }, runtime.signal);
@@ -49,26 +41,15 @@ export async function join(settings: Settings, own: Process, runtime: Runtime): 
   if (restartsOwed) await operations.restartPods(null, runtime.signal);
 }
 
-function stayAsAgent(
-  settings: Settings,
-  { host, self }: Process,
-  operationsFor: OperationsFor,
-  given: Runtime,
-): Promise<void> {
+function stayAsAgent(settings: Settings, { host, self }: Process, given: Runtime): Promise<void> {
   const metrics = new Metrics("nodeup", settings, given);
   const counted = { ...given, log: countingLog(given.log, metrics.count) };
   const monitor = new Monitor(host, metrics, counted);
   const runtime = { ...counted, notifier: monitor.notifier };
-  const inChild = childOperations(self, process.argv.slice(2), runtime, metrics.count);
-  // The join is what everybody waits for, so it does not wait for a second Node to start.
-  const converge: Operations["converge"] = async (argument, signal) => {
-    if (argument.once) return inChild.converge(argument, signal);
-    return (await operationsFor(runtime.notifier, runtime.log))
-      .converge(argument, signal)
-      .finally(() => shrinkSoon(runtime.clock));
-  };
+  // A join here would begin 0.1 s sooner, but leave the agent three times as large for as long as it runs.
+  const operations = childOperations(self, process.argv.slice(2), runtime, metrics.count);
   const handOver = settings["hand-over"] ? handOverIn(host.root, settings.root !== undefined, runtime) : undefined;
   const onReload = (listener: () => void): unknown => process.on("SIGHUP", listener);
-  const inputs = { operations: { ...inChild, converge }, probes: realProbes(host.root, runtime), handOver, onReload };
+  const inputs = { operations, probes: realProbes(host.root, runtime), handOver, onReload };
   return monitor.during(() => runAgent(inputs, runtime));
 }

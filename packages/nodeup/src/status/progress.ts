@@ -46,7 +46,7 @@ export class Progress implements Observer {
     this.#audience = audience;
     this.#startedAt = { wall: audience.clock.now(), monotonic: audience.clock.monotonic() };
     this.#writing = this.#takeOver().catch((error: unknown) => this.#cannotWrite(error));
-
+    audience.notifier.status("joining");
     this.#scheduleTick();
   }
 

@@ -1,3 +1,4 @@
+/* global require */
 // Passes a command to the sandbox that `npm start -- --keep` has left up, and prints its answer.
 const [socketPath, ...words] = process.argv.slice(2);
 const socket = require("node:net")

@@ -46,7 +46,7 @@ export async function applyBakedImages(task: BakedImagesTask, context: SystemCon
   }
 }
 
-/** The pulls go on after this task and the run, for as long as the process does. */
+/** The pulls go on after this task, for as long as the process does. */
 export async function applyPrefetch({ socket, images }: PrefetchTask, context: SystemContext): Promise<Outcome> {
   const { root, clock, log } = context;
   // A kubelet that has run has pulled them, or knows best when to try again.
