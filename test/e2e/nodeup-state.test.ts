@@ -125,7 +125,10 @@ t.test("state of format 1 is read, damaged state is replaced, and newer state is
 
   worker.write(STATE, "\0".repeat(100));
   await node.run();
-  t.same([node.log.codes.filter((code) => code.startsWith("STATE")), master.controller.calls.length], [["STATE_DAMAGED"], 4]);
+  t.same(
+    [node.log.codes.filter((code) => code.startsWith("STATE")), master.controller.calls.length],
+    [["STATE_DAMAGED"], 4],
+  );
 
   worker.write(STATE, JSON.stringify({ ...formatOne, version: 99 }));
   const before = snapshot(worker);

@@ -1,4 +1,12 @@
-import { countingLog, type Log, Metrics, type Notifier, type Runtime, skipOptimisers } from "@nodeboot/daemon";
+import {
+  countingLog,
+  type Log,
+  Metrics,
+  type Notifier,
+  preferSmallToFast,
+  type Runtime,
+  skipOptimisers,
+} from "@nodeboot/daemon";
 import { runAgent } from "../agent/agent.ts";
 import { childOperations } from "../agent/child-operations.ts";
 import { handOverIn } from "../agent/hand-over.ts";
@@ -42,11 +50,12 @@ export async function join(settings: Settings, own: Process, runtime: Runtime): 
 }
 
 function stayAsAgent(settings: Settings, { host, self }: Process, given: Runtime): Promise<void> {
+  preferSmallToFast();
   const metrics = new Metrics("nodeup", settings, given);
   const counted = { ...given, log: countingLog(given.log, metrics.count) };
   const monitor = new Monitor(host, metrics, counted);
   const runtime = { ...counted, notifier: monitor.notifier };
-  // A join here would begin 0.1 s sooner, but leave the agent three times as large for as long as it runs.
+  // A join here would begin 0.1 s sooner, but leave the agent over its memory target for as long as it runs.
   const operations = childOperations(self, process.argv.slice(2), runtime, metrics.count);
   const handOver = settings["hand-over"] ? handOverIn(host.root, settings.root !== undefined, runtime) : undefined;
   const onReload = (listener: () => void): unknown => process.on("SIGHUP", listener);
