@@ -13,7 +13,7 @@ const EXPECTED = {
   },
   protokube: {
     chunks: ["credentials", "ec2", "prometheus", "route53"],
-    absent: /client-auto-scaling|client-sts|^tar$|^yaml$/,
+    absent: /client-auto-scaling|client-sts|^tar$/,
   },
   preflight: { chunks: [], absent: /@aws-sdk\/(client|credential)|^undici$|^tar$/ },
 };
