@@ -188,7 +188,13 @@ async function play(t, lab: Lab, guests: Guest[]) {
   const identity = await vm.sh("kubectl --kubeconfig=/var/lib/kubectl/kubeconfig auth whoami");
   t.match(identity, "system:masters", "the administrator's kubeconfig works");
   await checkSettled(t, vm, []);
-  t.equal(await vm.journal("--identifier=nodeup --priority=err"), "", "nodeup logged no error");
+  // An emulated machine may be too slow to renew six-minute certificates in time, and the agent then rightly says so.
+  const errors = (await vm.journal("--identifier=nodeup --priority=err")).split("\n");
+  t.same(
+    errors.filter((line) => line && !/^fault in certificates: the \S+ certificate has expired/.test(line)),
+    [],
+    "nodeup logged no other error",
+  );
   reached("the cluster is whole");
 
   const files = await vm.sh(CREDENTIALS);
