@@ -10,8 +10,9 @@ locals {
     "al2023"       = merge(local.amazon, { name = "al2023-ami-2023.*-kernel-6.12-${var.arch == "amd64" ? "x86_64" : "arm64"}" })
   }[var.distribution]
 
-  dist  = coalesce(var.dist, "${path.root}/../dist")
-  build = try(jsondecode(file(abspath("${local.dist}/build.json"))), { version = "unknown", commit = "unknown" })
+  dist = coalesce(var.dist, "${path.root}/../dist")
+  # Not local.dist: Packer may evaluate this first, and try would hide that.
+  build = try(jsondecode(file(abspath("${coalesce(var.dist, "${path.root}/../dist")}/build.json"))), { version = "unknown", commit = "unknown" })
   name  = "nodeboot-${var.role}-${var.distribution}-${var.arch}-${formatdate("YYYYMMDD-hhmmss", timestamp())}"
   # Not /tmp, which Debian 13 keeps in memory.
   staging = "/var/tmp/nodeboot"
