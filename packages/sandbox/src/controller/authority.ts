@@ -19,6 +19,9 @@ const BACKDATE_MS = 48 * HOUR_MS;
 const RSA = { name: "RSASSA-PKCS1-v1_5", hash: "SHA-256", modulusLength: 2048, publicExponent: Uint8Array.of(1, 0, 1) };
 const EC = { name: "ECDSA", hash: "SHA-256", namedCurve: "P-256" };
 
+/** Always of one length. A file's size decides whether nodeup reads it, and so the course of a simulated history. */
+const serialNumber = (): string => `1${randomBytes(12).toString("hex").slice(1)}`;
+
 const pemOf = (certificate: x509.X509Certificate): string => `${certificate.toString("pem")}\n`;
 
 /** A certificate authority with its own key. */
@@ -49,7 +52,7 @@ export class Authority {
     const keys = await webcrypto.subtle.generateKey(algorithm, true, ["sign", "verify"]);
     const certificate = await x509.X509CertificateGenerator.createSelfSigned({
       name: [{ CN: [name] }],
-      serialNumber: `1${randomBytes(12).toString("hex").slice(1)}`,
+      serialNumber: serialNumber(),
       notBefore: new Date(Date.now() - 10 * YEAR_MS),
       notAfter: new Date(Date.now() + 10 * YEAR_MS),
       keys,
@@ -69,6 +72,7 @@ export class Authority {
     const { digitalSignature, keyEncipherment } = x509.KeyUsageFlags;
     const alternatives = names.map((value) => ({ type: isIP(value) ? ("ip" as const) : ("dns" as const), value }));
     const certificate = await x509.X509CertificateGenerator.create({
+      serialNumber: serialNumber(),
       subject: [...(organization ? [{ O: [organization] }] : []), { CN: [commonName] }],
       issuer: [{ CN: [this.name] }],
       notBefore: new Date(Math.min(now, now + lifetimeMs) - BACKDATE_MS),
