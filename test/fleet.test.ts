@@ -19,3 +19,13 @@ t.test("a scale-out with no outage does not bury a controller that queues everyt
   t.equal(joined, FLEET.nodes);
   t.ok(requestsPerNode < 6, `${requestsPerNode} requests a node`);
 });
+
+t.test("under EC2's throttling, a scale-out has fewer requests refused than kOps's", async (t) => {
+  const fleet = { nodes: 500, capacity: 2, missing: "port", outageMs: 0, overload: "403" };
+  const [ours, kops] = [
+    await simulateFleet({ ...fleet, nodeup: "ours" }),
+    await simulateFleet({ ...fleet, nodeup: "kops" }),
+  ];
+  t.ok(ours.refused < kops.refused, `${ours.refused} against ${kops.refused}`);
+  t.ok(ours.mostJoinedS < kops.mostJoinedS * 1.03, `${ours.mostJoinedS} s against ${kops.mostJoinedS} s`);
+});

@@ -1,8 +1,11 @@
 import { simulateFleet } from "../support/fleet.ts";
 import { report } from "./report.ts";
 
-/** Three controllers serve 150 requests a second each. EC2 refills their DescribeInstances calls at 20. */
-const CAPACITIES = [450, 20];
+/** Three controllers serve 150 requests a second each, and queue the rest. EC2 allows them 20, and the rest get 403. */
+const LIMITS = [
+  [450, "queue"],
+  [20, "403"],
+];
 /** Fleet and controller shrink alike, so the queue is as long and the run takes a minute. */
 const SHRUNK = 10;
 const SCENES = [
@@ -11,14 +14,15 @@ const SCENES = [
   ["name missing", { missing: "name", outageMs: 600_000 }],
 ];
 
-const describe = ({ mostJoinedS, refused }) => `${Math.round(mostJoinedS)} s, ${refused * SHRUNK} refused`;
+const describe = ({ mostJoinedS, refused, repeated }) =>
+  `${Math.round(mostJoinedS)} s, ${refused * SHRUNK} refused, ${repeated * SHRUNK} served in vain`;
 
 export async function benchFleet() {
   // Millions of refused dials, each an error, would spend their time on stack traces.
   Error.stackTraceLimit = 0;
-  for (const capacity of CAPACITIES) {
+  for (const [capacity, overload] of LIMITS) {
     for (const [name, scene] of SCENES) {
-      const fleet = { nodes: 5000 / SHRUNK, capacity: capacity / SHRUNK, overload: "403", ...scene };
+      const fleet = { nodes: 5000 / SHRUNK, capacity: capacity / SHRUNK, overload, ...scene };
       const [ours, kops] = [
         await simulateFleet({ ...fleet, nodeup: "ours" }),
         await simulateFleet({ ...fleet, nodeup: "kops" }),

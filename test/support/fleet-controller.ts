@@ -2,19 +2,23 @@ import type { Clock } from "@nodeboot/daemon";
 
 /**
  * What a controller does with more requests than it can serve:
- * - `queue`: keeps them all, and spends its time on those whose client has given up too;
+ * - `queue`: keeps them all, and spends its time on those whose client has given up too, as kops-controller does at
+ *   its own limit towards the API server;
  * - `429`: keeps a second's worth and refuses the rest, with Retry-After;
- * - `403`: the same with no hint of the reason, as kops-controller does when EC2 throttles it.
+ * - `403`: serves from a bucket of five seconds' worth, and refuses the rest with no hint of the reason, as
+ *   kops-controller does when EC2 throttles it.
  */
 export type Overload = "queue" | "429" | "403";
 
 export const RETRY_AFTER_S = 5;
-const REFUSAL_MS = 10;
+const REPLY_MS = 10;
+const BACKLOG_MS = { queue: Infinity, 429: 1000, 403: 5000 };
 
 /** A controller of fixed capacity, whose port is closed until `returnsAtMs`. */
 export class FleetController {
   /** Requests that arrived in each second since it returned. */
   readonly perSecond: number[] = [];
+
   refused = 0;
   #busyUntil = 0;
   readonly #settings;
@@ -34,12 +38,12 @@ export class FleetController {
     const second = Math.floor((now - returnsAtMs) / 1000);
     while (this.perSecond.length <= second) this.perSecond.push(0);
     this.perSecond[second]++;
-    if (overload !== "queue" && this.#busyUntil - now > 1000) {
+    if (this.#busyUntil - now > BACKLOG_MS[overload]) {
       this.refused++;
       const retryAfter = overload === "429" ? String(RETRY_AFTER_S) : undefined;
-      return { afterMs: REFUSAL_MS, status: Number(overload), retryAfter };
+      return { afterMs: REPLY_MS, status: Number(overload), retryAfter };
     }
     this.#busyUntil = Math.max(now, this.#busyUntil) + 1000 / capacity;
-    return { afterMs: this.#busyUntil - now, status: 200 };
+    return { afterMs: overload === "403" ? REPLY_MS : this.#busyUntil - now, status: 200 };
   }
 }

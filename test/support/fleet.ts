@@ -94,12 +94,14 @@ export async function simulateFleet({ nodeup, nodes, capacity, missing, outageMs
   }
   while (joinedAt.length < nodes && clock.monotonic() < outageMs + GIVE_UP_MS) await clock.advance(10_000);
   const { perSecond } = controller;
+  const requests = perSecond.reduce((sum, count) => sum + count, 0);
   return {
     joined: joinedAt.length,
     refused: controller.refused,
+    repeated: requests - controller.refused - 2 * joinedAt.length,
     mostJoinedS: ((joinedAt[Math.ceil(nodes * 0.99) - 1] ?? Infinity) - outageMs) / 1000,
     peakPerSecond: Math.max(...perSecond),
     laterPeakPerSecond: Math.max(...perSecond.slice(BURST_S)),
-    requestsPerNode: perSecond.reduce((sum, count) => sum + count, 0) / nodes,
+    requestsPerNode: requests / nodes,
   };
 }

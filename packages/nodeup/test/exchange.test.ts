@@ -91,9 +91,9 @@ for (const addresses of [1, 3, 5]) {
       t.ok(runs.every(({ signings }) => signings === 1));
     }
 
-    const refused = await overSeeds({ addresses, script: during(OUTAGE_MS, { status: 403 }) });
-    atMost(t, latest(refused) - OUTAGE_MS, 10_000, "ms after the 403s end");
-    const asked = most(refused, ({ requests }) => requests.filter(({ status }) => status === 403).length);
+    const refused = await overSeeds({ addresses, script: during(OUTAGE_MS, { status: 500 }) });
+    atMost(t, latest(refused) - OUTAGE_MS, 10_000, "ms after the refusals end");
+    const asked = most(refused, ({ requests }) => requests.filter(({ status }) => status === 500).length);
     atMost(t, asked, 12, "refused requests");
     t.ok(refused.every(({ requests }) => requests.length > 1 && requests.every(({ fresh }) => fresh)));
     t.ok(new Set(refused.map(({ answeredAt }) => answeredAt)).size > 20, "a fleet does not return together");
@@ -104,12 +104,24 @@ t.test("an 18-minute outage does not lengthen the wait", async (t) => {
   const outageMs = 18 * 60_000;
   const closed = await overSeeds({ script: during(outageMs, { fails: "CONNECT_REFUSED" }) }, [1, 2]);
   atMost(t, latest(closed) - outageMs, 1500, "ms after the port returns");
-  for (const { requests } of await overSeeds({ addresses: 3, script: during(outageMs, { status: 403 }) }, [1, 2, 3])) {
+  for (const { requests } of await overSeeds({ addresses: 3, script: during(outageMs, { status: 500 }) }, [1, 2, 3])) {
     const times = requests.map(({ at }) => at);
     atMost(t, longestGap(times.filter((at) => at < 60_000)), 8100, "ms between early requests");
     atMost(t, longestGap(times), 30_100, "ms between late requests");
     atMost(t, times.length, 75, "requests");
   }
+});
+
+t.test("a 403, which may be EC2's throttling, is tried again soon, then seldom, and then every 30 s", async (t) => {
+  for (const { requests } of await overSeeds({ addresses: 3, script: during(900_000, { status: 403 }) }, [1, 2, 3])) {
+    const times = requests.map(({ at }) => at);
+    atMost(t, times[1], 2100, "ms to the second request");
+    atMost(t, times.filter((at) => at < 360_000).length, 14, "requests in six minutes");
+    atMost(t, longestGap(times), 90_100, "ms between requests");
+    atMost(t, longestGap(times.filter((at) => at > 360_000)), 30_100, "ms between late requests");
+  }
+  const oneForbids = await overSeeds({ addresses: 2, script: (address) => (address ? { status: 403 } : {}) });
+  atMost(t, latest(oneForbids), 2200, "ms to pass a controller that alone forbids");
 });
 
 for (const [where, fault, limit] of [
@@ -133,7 +145,7 @@ t.test("a quick refuser does not starve a slow controller that would answer", as
 });
 
 t.test("a connection that closed while it waited its turn is not used", async (t) => {
-  const script = (address, now) => (address ? { dial: 150, dropsAfter: 100 } : { status: now < 9000 ? 403 : 200 });
+  const script = (address, now) => (address ? { dial: 150, dropsAfter: 100 } : { status: now < 9000 ? 500 : 200 });
   const runs = await overSeeds({ addresses: 2, script });
   t.ok(runs.every(({ requests }) => requests.length > 0 && requests.every(({ open }) => open)));
   atMost(t, latest(runs), 19_000, "ms");
@@ -142,7 +154,7 @@ t.test("a connection that closed while it waited its turn is not used", async (t
 t.test("Retry-After is honoured, within reason, whatever another controller says meanwhile", async (t) => {
   for (const [retryAfter, waitMs] of Object.entries({ 20: 20_000, 86_400: 120_000 })) {
     const script = (address, now) =>
-      now > 10_000 ? {} : address ? { status: 403, reply: 3000 } : { status: 429, retryAfter };
+      now > 10_000 ? {} : address ? { status: 500, reply: 3000 } : { status: 429, retryAfter };
     const runs = await overSeeds({ addresses: 2, script });
     t.ok(runs.every(({ requests }) => requests.at(-1).at >= waitMs && requests.length <= 3));
     atMost(t, latest(runs), waitMs + 5000, "ms");

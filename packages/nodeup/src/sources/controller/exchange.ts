@@ -194,6 +194,7 @@ class Exchange<Answer> {
     const spared = (other: string): boolean => pace.standing(other) === "replied" || this.#unreachable.has(other);
     if (hung && this.#othersThan(address).some(spared)) return;
     this.#quietUntil = Math.max(this.#quietUntil, clock.monotonic() + requestedDelay(error.retryAfterMs));
+    if (error.code === "CONTROLLER_FORBIDDEN") return this.#shutGateFor(pace.delayAfterForbidden());
     const untried = this.#known.some(
       (key) =>
         !this.#askedAt.has(key) && !this.#unreachable.has(key) && (!this.#busy.has(key) || this.#waiting.has(key)),

@@ -1,9 +1,11 @@
-import type { Clock, Random } from "@nodeboot/daemon";
+import { type Clock, jitter, type Random } from "@nodeboot/daemon";
 import { refusalDelay } from "../../executor/retry-policy.ts";
 
 /** Waits up to this long are those of an ordinary boot. */
 const ORDINARY_MS = 10_000;
 const LEAST_PATIENCE_MS = 2000;
+/** By now EC2's 20 calls a second have served most of the largest cluster, and the few nodes left may ask more often. */
+const CROWD_LASTS_MS = 360_000;
 
 const within = (least: number, value: number, most: number): number => Math.min(most, Math.max(least, value));
 
@@ -16,6 +18,7 @@ export class Pace {
   readonly #random: Random;
   readonly #since: number;
   #slowestMs = 0;
+  #forbiddenSince: number | undefined;
   /** How each address dealt with our last request to it, whichever question that was. */
   readonly #last = new Map<string, { readonly ms: number; readonly replied: boolean }>();
 
@@ -63,6 +66,17 @@ export class Pace {
     const doublingsSkipped = Math.log2(1 + this.#overdueMs / ORDINARY_MS);
     const streak = { failures: failures + doublingsSkipped, elapsedMs: this.#clock.monotonic() - this.#since };
     return refusalDelay(streak, retryAfterMs, this.#random);
+  }
+
+  /**
+   * The wait after a 403, which is also how a controller passes on EC2's throttling. That is the whole account's, so
+   * the wait grows with the time since the first 403, whichever controller or question it was.
+   */
+  delayAfterForbidden(): number {
+    const now = this.#clock.monotonic();
+    this.#forbiddenSince ??= now - this.#overdueMs / 20;
+    const forbiddenMs = now - this.#forbiddenSince;
+    return jitter(within(2000, 1.5 * forbiddenMs, forbiddenMs < CROWD_LASTS_MS ? 90_000 : 30_000), this.#random);
   }
 
   get #overdueMs(): number {
