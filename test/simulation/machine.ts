@@ -81,6 +81,7 @@ export class Machine {
     agent.onEnd = (status) => {
       this.checkWatchdog();
       if (status !== null && this.isReady && !agent.stop.signal.aborted) this.violate("agent ended", `with ${status}`);
+      if (!this.isReady) this.host.excuseRepeats();
       [this.agent, this.isReady] = [undefined, false];
       this.killPasses();
       if (status !== 2) this.clock.after(2000, () => this.startAgent());
@@ -97,6 +98,8 @@ export class Machine {
   /** `systemctl reload-or-restart` */
   reload() {
     const { agent } = this;
+    // It cuts a join short, which runs in the agent itself.
+    if (agent && !this.isReady) this.host.excuseRepeats();
     if (agent) agent.after(5, () => agent.emit("SIGHUP"));
     else this.startAgent();
   }

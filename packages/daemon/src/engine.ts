@@ -1,5 +1,6 @@
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
+import type { Clock } from "./clock.ts";
 
 /** The heavy work is all native. V8's optimisers would take over 10 MiB, and CPU that a boot needs, for no gain. */
 export function skipOptimisers(): void {
@@ -12,7 +13,17 @@ export function preferSmallToFast(): void {
   setFlagsFromString("--optimize-for-size --semi-space-growth-factor=1");
 }
 
-let collect: ((options: { type: "minor" }) => void) | undefined;
+type Collect = (options?: { type: "minor" }) => void;
+let collect: Collect | undefined;
+
+function collectGarbage(options?: { type: "minor" }): void {
+  if (!collect) {
+    setFlagsFromString("--expose-gc");
+    collect = runInNewContext("gc") as Collect;
+  }
+  if (options) collect(options);
+  else collect();
+}
 
 const SWEEP_EVERY_BYTES = 8 * 1024 * 1024;
 let unswept = 0;
@@ -24,9 +35,15 @@ let unswept = 0;
 export function doneWithBytes(count: number): void {
   if ((unswept += count) < SWEEP_EVERY_BYTES) return;
   unswept = 0;
-  if (!collect) setFlagsFromString("--expose-gc");
-  collect ??= runInNewContext("gc") as (options: { type: "minor" }) => void;
-  collect({ type: "minor" });
+  collectGarbage({ type: "minor" });
+}
+
+/** For a process that has done its heavy work and stays. It waits until that work's connections have closed. */
+export function shrinkSoon(clock: Clock): void {
+  clock.after(5000, () => {
+    preferSmallToFast();
+    collectGarbage();
+  });
 }
 
 /** Node answers SIGUSR1 by opening a port on which any local user can run code as this process. */

@@ -6,7 +6,7 @@ import * as z from "zod/mini";
 import { hashFile } from "../downloads/hash-file.ts";
 import type { ArchiveTask, AssetTask } from "../plan/task.ts";
 import { fileNameFor, Markers } from "../state/markers.ts";
-import { RUN_DIRECTORY, STATE_DIRECTORY } from "../system/paths.ts";
+import { RECEIPTS_DIRECTORY, RUN_DIRECTORY } from "../system/paths.ts";
 import type { Root } from "../system/root.ts";
 import { hasAttributes } from "./handlers/files.ts";
 
@@ -34,7 +34,7 @@ function receiptName(task: Download): string {
 }
 
 function receiptPath(root: Root, task: Download): Promise<string> {
-  return root.locate(`${STATE_DIRECTORY}/installed/${fileNameFor(receiptName(task))}.json`);
+  return root.locate(`${RECEIPTS_DIRECTORY}/${fileNameFor(receiptName(task))}.json`);
 }
 
 /** No write leaves this as it was: a program can set a file's modification time, but not its change time. */

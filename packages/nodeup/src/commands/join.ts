@@ -5,6 +5,7 @@ import {
   type Notifier,
   preferSmallToFast,
   type Runtime,
+  shrinkSoon,
   skipOptimisers,
 } from "@nodeboot/daemon";
 import { runAgent } from "../agent/agent.ts";
@@ -16,6 +17,8 @@ import { serveOrder } from "../agent/serve-order.ts";
 import type { Settings } from "../options.ts";
 import type { Operations, Order } from "../run/operations.ts";
 import type { Host } from "../status/health/index.ts";
+import { RECEIPTS_DIRECTORY } from "../system/paths.ts";
+import type { Root } from "../system/root.ts";
 import type { Services } from "../system/services.ts";
 
 export interface Process {
@@ -38,7 +41,7 @@ export async function join(settings: Settings, own: Process, runtime: Runtime): 
     return operations;
   };
   if (settings["agent-order"]) return serveOrder(JSON.parse(settings["agent-order"]) as Order, operationsFor, runtime);
-  if (settings.daemon) return stayAsAgent(settings, own, runtime);
+  if (settings.daemon) return stayAsAgent(settings, own, operationsFor, runtime);
 
   const operations = await operationsFor(runtime.notifier, runtime.log);
   const { summary, transition, restartsOwed } = await operations.converge({ once: false }, runtime.signal);
@@ -49,16 +52,35 @@ export async function join(settings: Settings, own: Process, runtime: Runtime): 
   if (restartsOwed) await operations.restartPods(null, runtime.signal);
 }
 
-function stayAsAgent(settings: Settings, { host, self }: Process, given: Runtime): Promise<void> {
-  preferSmallToFast();
+/** A worker that was baked or has joined before. Downloads, or a control plane's libraries, would leave the agent large. */
+async function joinIsLight({ conf }: Settings, root: Root): Promise<boolean> {
+  if (!(await root.exists(RECEIPTS_DIRECTORY))) return false;
+  const { isWorker } = await import("../sources/choose.ts");
+  return isWorker(conf);
+}
+
+async function stayAsAgent(
+  settings: Settings,
+  { host, self }: Process,
+  operationsFor: OperationsFor,
+  given: Runtime,
+): Promise<void> {
   const metrics = new Metrics("nodeup", settings, given);
   const counted = { ...given, log: countingLog(given.log, metrics.count) };
   const monitor = new Monitor(host, metrics, counted);
   const runtime = { ...counted, notifier: monitor.notifier };
-  // A join here would begin 0.1 s sooner, but leave the agent over its memory target for as long as it runs.
-  const operations = childOperations(self, process.argv.slice(2), runtime, metrics.count);
+  const inChild = childOperations(self, process.argv.slice(2), runtime, metrics.count);
+  const converge: Operations["converge"] = async (argument, signal) => {
+    if (argument.once || !(await joinIsLight(settings, host.root))) {
+      preferSmallToFast();
+      return inChild.converge(argument, signal);
+    }
+    // A second Node's start would be a third of such a join.
+    const here = await operationsFor(runtime.notifier, runtime.log);
+    return here.converge(argument, signal).finally(() => shrinkSoon(runtime.clock));
+  };
   const handOver = settings["hand-over"] ? handOverIn(host.root, settings.root !== undefined, runtime) : undefined;
   const onReload = (listener: () => void): unknown => process.on("SIGHUP", listener);
-  const inputs = { operations, probes: realProbes(host.root, runtime), handOver, onReload };
+  const inputs = { operations: { ...inChild, converge }, probes: realProbes(host.root, runtime), handOver, onReload };
   return monitor.during(() => runAgent(inputs, runtime));
 }

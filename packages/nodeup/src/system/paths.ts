@@ -20,3 +20,4 @@ export const BAKED_IMAGES = `${STATE_DIRECTORY}/images.v1`;
 export const BAKED_MARKER = "nodeboot-baked.v1";
 
 export const DOCKER_CONFIG = "/root/.docker/config.json";
+export const RECEIPTS_DIRECTORY = `${STATE_DIRECTORY}/installed`;
