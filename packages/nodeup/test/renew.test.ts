@@ -84,6 +84,15 @@ for (const next of ["renew", "converge"]) {
   });
 }
 
+t.test("a renewal that is killed before it saves anything is not reported as unfinished for ever", async (t) => {
+  const { worker, operations } = await setUp(t);
+  const { expiresAt } = await operations.converge(ONCE, signal);
+  worker.write("/run/nodeup/renewing.v1", "");
+  worker.setReady();
+  t.equal(await operations.renew({ expiresAt }, signal), "refused");
+  t.match(await worker.nodeup("status").exited, { status: 0 });
+});
+
 t.test("recovery on a node that kOps joined changes its certificates alone, then and at a reload", async (t) => {
   const { worker, system, operations } = await setUp(t);
   rmSync(worker.path("/var/lib/nodeup"), { recursive: true });

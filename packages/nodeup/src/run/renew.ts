@@ -28,6 +28,8 @@ export async function renew(expiresAt: number, run: Run): Promise<Renewal> {
   const issued = Object.values(saved?.credentials ?? {});
   // The last try got new ones, and then failed or was killed. The node may be Ready on half of them.
   const unfinished = saved && issued.length > 0 && issued.every((credential) => expiryOf(credential) > expiresAt);
+  // A try that ended before it saved them has changed nothing, and the controller may never give others.
+  if (!unfinished) await markRenewal(root, false);
   const target = unfinished ? await session.planFor(saved) : session.target;
   if (!target) return "refused";
   if (!unfinished) {
