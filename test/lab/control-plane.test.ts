@@ -66,7 +66,8 @@ async function prepare(lab: Lab) {
   const masterRoot = await GuestRoot.create(lab, master, { image, userData: userData(lab, master) });
   const workerRoot = await GuestRoot.create(lab, worker, { image, userData: userData(lab, worker) });
   forwardToController(lab, master, masterRoot);
-  const command = "/usr/local/bin/nodeup --daemon --hand-over --certificate-lifetime=6m";
+  // A third of that is left at the latest renewal, which outlasts a restart of the unit on an emulated machine.
+  const command = "/usr/local/bin/nodeup --daemon --hand-over --certificate-lifetime=12m";
   masterRoot.write(SHORT_LIVES, `[Service]\nExecStart=\nExecStart=${command}\n`);
   return { master, worker, masterRoot, workerRoot };
 }
@@ -188,13 +189,7 @@ async function play(t, lab: Lab, guests: Guest[]) {
   const identity = await vm.sh("kubectl --kubeconfig=/var/lib/kubectl/kubeconfig auth whoami");
   t.match(identity, "system:masters", "the administrator's kubeconfig works");
   await checkSettled(t, vm, []);
-  // An emulated machine may be too slow to renew six-minute certificates in time, and the agent then rightly says so.
-  const errors = (await vm.journal("--identifier=nodeup --priority=err")).split("\n");
-  t.same(
-    errors.filter((line) => line && !/^fault in certificates: the \S+ certificate has expired/.test(line)),
-    [],
-    "nodeup logged no other error",
-  );
+  t.equal(await vm.journal("--identifier=nodeup --priority=err"), "", "nodeup logged no error");
   reached("the cluster is whole");
 
   const files = await vm.sh(CREDENTIALS);
