@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { until } from "@nodeboot/sandbox";
-import { preload, withCluster } from "./cluster.ts";
+import { preload, succeeded, withCluster } from "./cluster.ts";
 import { mebibytes, median, report } from "./report.ts";
 
 const IDLE_MS = 120_000;
@@ -24,13 +24,18 @@ function underWatchdog(machine) {
 }
 
 /** An agent whose join has called EC2 through the SDK. In a warm pool it also polls IMDS. */
-async function startAgent(sandbox, { warm = false, hurried = false }) {
+async function startAgent(sandbox, { warm = false, baked = false, hurried = false }) {
   const worker = underWatchdog(await sandbox.addWorker());
   if (warm) worker.instance.targetLifecycleState = "Warmed:Running";
   worker.configure((config) => {
     config.Networking.amazonVPC = {};
     config.defaultMachineType = worker.instance.type;
   });
+  // It then joins in its own process.
+  if (baked) {
+    worker.write("/config.yaml", sandbox.state.configs.get(worker.group));
+    await succeeded(worker.nodeup("bake", `${worker.root}/config.yaml`));
+  }
   if (hurried) preload(worker, "skip-idle.cjs");
   const run = worker.nodeup("--daemon", "--metrics-file=metrics.prom");
   await run.waitForLog("is configured");
@@ -53,6 +58,7 @@ async function startProtokube(sandbox, { hurried = false }) {
 
 const DAEMONS = [
   { name: "agent", limitMib: 30, start: startAgent },
+  { name: "agent, baked", limitMib: 30, start: (sandbox, how) => startAgent(sandbox, { ...how, baked: true }) },
   { name: "agent in a warm pool", limitMib: 30, start: (sandbox, how) => startAgent(sandbox, { ...how, warm: true }) },
   { name: "protokube", limitMib: 40, start: startProtokube },
 ];

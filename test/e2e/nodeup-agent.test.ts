@@ -88,6 +88,19 @@ t.test("its child does not outlive it", async (t) => {
   }
 });
 
+t.test("a worker that has joined before joins in the agent's own process, and a new one in a child", async (t) => {
+  const { worker } = await startCluster(t);
+  for (const isNew of [true, false]) {
+    const run = worker.nodeup("--daemon");
+    const mend = worker.imds.inject({ status: 503 });
+    await run.waitForLog("code=IMDS_");
+    t.equal(readFileSync(`/proc/${run.pid}/task/${run.pid}/children`, "utf8") !== "", isNew);
+    mend();
+    await run.waitForLog("is configured");
+    t.equal((await run.stop()).status, 0);
+  }
+});
+
 t.test("a fatal error reaches the serial console, and the agent's exit status", async (t) => {
   const { worker } = await startCluster(t);
   worker.write("/dev/console", "");

@@ -70,8 +70,9 @@ async function stayAsAgent(
   const monitor = new Monitor(host, metrics, counted);
   const runtime = { ...counted, notifier: monitor.notifier };
   const inChild = childOperations(self, process.argv.slice(2), runtime, metrics.count);
+  let runs = 0;
   const converge: Operations["converge"] = async (argument, signal) => {
-    if (argument.once || !(await joinIsLight(settings, host.root))) {
+    if (runs++ > 0 || !(await joinIsLight(settings, host.root))) {
       preferSmallToFast();
       return inChild.converge(argument, signal);
     }
