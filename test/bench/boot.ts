@@ -24,6 +24,8 @@ const PODS = "/api/v1/namespaces/default/pods";
 const { BASELINE } = process.env;
 if (!BASELINE) throw new Error("BASELINE must name a built checkout of an earlier commit");
 
+const asAptAsks = (name: string) => name.replace(/[+~]/g, (sign) => `%${sign.charCodeAt(0).toString(16)}`);
+
 async function behindLink(t, url: string): Promise<string> {
   const { hostname, port } = new URL(url);
   const delayed = (msFor: (chunk: Buffer) => number) =>
@@ -74,7 +76,7 @@ async function boot(t, project: string, isBaked: boolean) {
   for (const [name, weight] of Object.entries(weights))
     await registry.push(`${name}:1`, { ...idle, files: { ...idle.files, weight } });
   for (const name of readdirSync(`${BASE_ROOT}/srv/debs`))
-    await sandbox.assets.addFile(`/debs/${name}`, `${BASE_ROOT}/srv/debs/${name}`);
+    await sandbox.assets.addFile(`/debs/./${asAptAsks(name)}`, `${BASE_ROOT}/srv/debs/${name}`);
   const mirror = await behindLink(t, registry.url);
   worker.configure((config) => {
     useRealAssets(config);
@@ -87,7 +89,7 @@ async function boot(t, project: string, isBaked: boolean) {
     config.KubeProxy.image = `${HOST}/kube-proxy:1`;
     config.UpdatePolicy = "automatic";
   });
-  sandbox.publish();
+  sandbox.publish(master);
   sandbox.zone.put({ name: `api.internal.${sandbox.cluster}`, values: [master.address] });
 
   const launch = userData(lab, worker);
@@ -117,7 +119,7 @@ async function boot(t, project: string, isBaked: boolean) {
     spec: { nodeName: worker.id, hostNetwork: true, containers: [cni], volumes },
   });
   sandbox.assets.inject(LINK);
-  await bootVm(lab, await GuestRoot.create(lab, worker, { image: image.layers, userData: launch }));
+  const vm = await bootVm(lab, await GuestRoot.create(lab, worker, { image: image.layers, userData: launch }));
   const elapsed = () => Math.round((Date.now() - worker.imds.calls[0].at) / 1000);
   await kubernetes.until(`/api/v1/nodes/${worker.id}`, isReady, PATIENCE_MS);
   const ready = elapsed();
@@ -126,12 +128,21 @@ async function boot(t, project: string, isBaked: boolean) {
     spec: { nodeName: worker.id, containers: [{ name: "app", image: `${HOST}/app:1` }] },
   });
   await kubernetes.until(`${PODS}/app`, isReady, PATIENCE_MS);
-  return { ready, pod: elapsed() };
+  const pod = elapsed();
+  const milestones =
+    "nodeup|Started (containerd|kubelet)|Successfully registered|Pulled image|RunPodSandbox.*returns|StartContainer.*returns|became ready|Cloud-init.*(running|finished)";
+  t.comment(
+    await vm.sh(
+      `journalctl --boot --output=short-monotonic --no-hostname | grep -E '${milestones}' | cut -c-150; nodeup status --timeline || true`,
+    ),
+  );
+  return { ready, pod };
 }
 
 t.setTimeout(8 * PATIENCE_MS);
 t.jobs = 1;
 for (const [name, isBaked] of Object.entries({ Baked: true, Unbaked: false })) {
+  if (process.env.CASE && process.env.CASE !== name) continue;
   const times = [];
   for (const project of [PROJECT, BASELINE])
     await t.test(`${name}, ${project}`, async (t) => t.ok(times.push(await boot(t, project, isBaked))));

@@ -65,7 +65,8 @@ const DAEMONS = [
 
 async function idle({ name, limitMib, start }, sandbox) {
   const { run } = await start(sandbox, {});
-  await sleep(10_000);
+  // V8 takes a while to give back what a join has used.
+  await sleep(20_000);
   const [before, samples] = [cpuMs(run), []];
   while (samples.length < IDLE_MS / 1000) samples.push(await sleep(1000).then(() => anonymousKib(run)));
   const percent = ((cpuMs(run) - before) / IDLE_MS) * 100;
