@@ -9,7 +9,7 @@ import { kubernetesMinor, RETIRED_GATES } from "@nodeboot/kops";
 import { parse as parseToml } from "smol-toml";
 import t from "tap";
 import { parse as parseYaml } from "yaml";
-import { buildPlan } from "../../packages/nodeup/src/plan/assemble.ts";
+import { buildPlan } from "@nodeboot/plan/assemble.ts";
 import { planInput } from "../../packages/nodeup/test/plan-fixture.ts";
 import { FORKY, TOOLS, UNPACKED } from "./support/tools.ts";
 

@@ -1,6 +1,6 @@
 import { systemClock } from "@nodeboot/daemon";
 import { RecordingLog, type Sandbox, seededRandom, type Worker } from "@nodeboot/sandbox";
-import { accepting } from "../../packages/nodeup/src/sources/config-files.ts";
+import { accepting } from "@nodeboot/plan/accept.ts";
 import { chooseSource, readBootConfig } from "../../packages/nodeup/src/sources/choose.ts";
 import { converge } from "../../packages/nodeup/src/run/converge.ts";
 import { createServices } from "../../packages/nodeup/src/system/services.ts";

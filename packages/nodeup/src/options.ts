@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 import { dnsServerFlag, type Flag, flag, type FlagValues, METRICS_FLAGS } from "@nodeboot/daemon";
 import { type Release, RELEASES } from "@nodeboot/kops";
-import { CACHE_DIRECTORY, METRICS_FILE } from "./system/paths.ts";
+import { CACHE_DIRECTORY, METRICS_FILE } from "@nodeboot/plan/paths.ts";
 import type { Root } from "./system/root.ts";
 
 const releaseFlag: Flag<Release | undefined> = {

@@ -6,7 +6,7 @@ import { inProcess } from "../../../test/support/in-process.ts";
 import { startCluster } from "../../../test/support/sandbox.ts";
 import { Discovery } from "../src/sources/controller/discovery.ts";
 import { readBootConfig } from "../src/sources/choose.ts";
-import { accepting } from "../src/sources/config-files.ts";
+import { accepting } from "@nodeboot/plan/accept.ts";
 import { chooseSource } from "../src/sources/choose.ts";
 
 const { signal } = new AbortController();

@@ -1,7 +1,7 @@
 import { RELEASES } from "@nodeboot/kops";
 import t from "tap";
-import { checkGraph } from "../src/executor/graph.ts";
-import { buildPlan } from "../src/plan/assemble.ts";
+import { checkGraph } from "@nodeboot/plan/graph.ts";
+import { buildPlan } from "@nodeboot/plan/assemble.ts";
 import { ancestors, asset, ASSETS, plan, planInput } from "./plan-fixture.ts";
 
 const FLATCAR = { distribution: { id: "flatcar", version: "4230.2.1" } };

@@ -2,7 +2,7 @@ import { mkdirSync, symlinkSync } from "node:fs";
 import t from "tap";
 import { handlerContext } from "../../../test/support/handler-context.ts";
 import { applyVolume } from "../src/apply/handlers/volume.ts";
-import { pinPath } from "../src/plan/volume-pin.ts";
+import { pinPath } from "@nodeboot/plan/volume-pin.ts";
 
 const ext4 = (UUID) => ({ TYPE: "ext4", UUID });
 const refused = (message) => ({ code: "VOLUME_IN_USE", message });

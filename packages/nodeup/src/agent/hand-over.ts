@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { DaemonError, type Runtime } from "@nodeboot/daemon";
-import { ownUnitFile } from "../facts/layout.ts";
+import { ownUnitFile } from "../facts/os-release.ts";
 import { feedWatchdog } from "../run/watchdog.ts";
 import { SerialConsole } from "../status/console.ts";
 import { recordHandOver } from "../status/files.ts";

@@ -1,8 +1,8 @@
 import { isUtf8 } from "node:buffer";
 import { readFile } from "node:fs/promises";
 import { MiB, redact } from "@nodeboot/daemon";
+import type { FileTask } from "@nodeboot/plan/task.ts";
 import { structuredPatch } from "diff";
-import type { FileTask } from "../plan/task.ts";
 import { hashOf } from "../state/originals.ts";
 import type { Root } from "../system/root.ts";
 import { examine } from "./handlers/files.ts";

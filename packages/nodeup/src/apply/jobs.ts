@@ -1,12 +1,11 @@
-import { join } from "node:path";
+import type { GraphNode } from "@nodeboot/plan/graph.ts";
+import { ids, KUBELET_UNIT } from "@nodeboot/plan/make-task.ts";
+import { STATE_DIRECTORY } from "@nodeboot/plan/paths.ts";
+import { pathsOf, type Task, type TaskId } from "@nodeboot/plan/task.ts";
 import pLimit from "p-limit";
 import type { LimitFunction } from "p-limit";
 import type { Attempt, Job } from "../executor/executor.ts";
-import type { GraphNode } from "../executor/graph.ts";
-import { ids, KUBELET_UNIT } from "../plan/make-task.ts";
-import type { Task, TaskId } from "../plan/task.ts";
 import { Markers } from "../state/markers.ts";
-import { STATE_DIRECTORY } from "../system/paths.ts";
 import type { Root } from "../system/root.ts";
 import type { Services } from "../system/services.ts";
 import { Systemd } from "../system/systemd.ts";
@@ -30,11 +29,6 @@ function touchesOtherUnits(task: Task): boolean {
   return task.kind === "unit"
     ? task.enableFirst === true || task.running === false
     : ["packages", "volume", "command"].includes(task.kind);
-}
-
-function pathsOf(task: Task): string[] {
-  if (task.kind === "archive") return task.required.map((name) => join(task.directory, name));
-  return "path" in task && task.kind !== "directory" && task.kind !== "removal" ? [task.path] : [];
 }
 
 /** Each task with the places that it writes: located, because /lib/x and /usr/lib/x are one file. */

@@ -2,7 +2,7 @@ import { stat } from "node:fs/promises";
 import { dirname, relative } from "node:path";
 import { unlessMissing } from "@nodeboot/daemon";
 import { isWithin } from "@nodeboot/kops";
-import type { Task } from "../plan/task.ts";
+import type { Task } from "@nodeboot/plan/task.ts";
 import type { Root } from "../system/root.ts";
 import { examine, inTheWay } from "./handlers/files.ts";
 

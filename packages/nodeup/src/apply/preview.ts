@@ -1,5 +1,5 @@
-import { inOrder } from "../executor/graph.ts";
-import type { Task, TaskId } from "../plan/task.ts";
+import { inOrder } from "@nodeboot/plan/graph.ts";
+import type { Task, TaskId } from "@nodeboot/plan/task.ts";
 import type { Change, CheckContext } from "./handlers/handler.ts";
 import { handlerOf } from "./handlers/index.ts";
 import { pendingReactions } from "./jobs.ts";

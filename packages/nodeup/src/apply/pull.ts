@@ -1,10 +1,10 @@
 import { parseJson, sleep } from "@nodeboot/daemon";
 import { coversImage } from "@nodeboot/kops";
+import { DOCKER_CONFIG } from "@nodeboot/plan/paths.ts";
+import type { WantedImage } from "@nodeboot/plan/task.ts";
 import * as z from "zod/mini";
-import type { WantedImage } from "../plan/task.ts";
 import { CriImages, type Login } from "../system/cri.ts";
 import type { Exec } from "../system/exec.ts";
-import { DOCKER_CONFIG } from "../system/paths.ts";
 import type { Services } from "../system/services.ts";
 
 const LOOK_MS = 50;

@@ -2,11 +2,11 @@ import type { Stats } from "node:fs";
 import { lstat, readFile } from "node:fs/promises";
 import { basename } from "node:path";
 import { discardStaged, entryAt, parseJson, unlessMissing, writeFileAtomic } from "@nodeboot/daemon";
+import { RECEIPTS_DIRECTORY, RUN_DIRECTORY } from "@nodeboot/plan/paths.ts";
+import type { ArchiveTask, AssetTask } from "@nodeboot/plan/task.ts";
 import * as z from "zod/mini";
 import { hashFile } from "../downloads/hash-file.ts";
-import type { ArchiveTask, AssetTask } from "../plan/task.ts";
 import { fileNameFor, Markers } from "../state/markers.ts";
-import { RECEIPTS_DIRECTORY, RUN_DIRECTORY } from "../system/paths.ts";
 import type { Root } from "../system/root.ts";
 import { hasAttributes } from "./handlers/files.ts";
 

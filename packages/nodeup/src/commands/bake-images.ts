@@ -9,19 +9,19 @@ import {
   writeFileAtomic,
 } from "@nodeboot/daemon";
 import { effectiveHooks, fullImageName, type NodeupConfig } from "@nodeboot/kops";
+import type { Plan } from "@nodeboot/plan/assemble.ts";
+import { CONFIG_FILE, pauseImage } from "@nodeboot/plan/components/containerd-config.ts";
+import { runtimeRoot, runtimeSocket } from "@nodeboot/plan/components/containerd.ts";
+import { fullReference } from "@nodeboot/plan/components/hooks.ts";
+import { podImages, withLogins } from "@nodeboot/plan/components/pod-images.ts";
+import { ctr } from "@nodeboot/plan/ctr.ts";
+import { BAKED_IMAGES, BAKED_MARKER, RUN_DIRECTORY } from "@nodeboot/plan/paths.ts";
+import { imageFor } from "@nodeboot/plan/static-pod.ts";
+import type { WantedImage } from "@nodeboot/plan/task.ts";
 import { pinCommand } from "../apply/handlers/pod-images.ts";
 import { type Puller, pullImage, reachImages } from "../apply/pull.ts";
-import type { Plan } from "../plan/assemble.ts";
-import { CONFIG_FILE, pauseImage } from "../plan/components/containerd-config.ts";
-import { runtimeRoot, runtimeSocket } from "../plan/components/containerd.ts";
-import { fullReference } from "../plan/components/hooks.ts";
-import { podImages, withLogins } from "../plan/components/pod-images.ts";
-import { imageFor } from "../plan/static-pod.ts";
-import type { WantedImage } from "../plan/task.ts";
 import { CriImages } from "../system/cri.ts";
-import { ctr } from "../system/ctr.ts";
 import { type Argv, commandFailure, mustRun } from "../system/exec.ts";
-import { BAKED_IMAGES, BAKED_MARKER, RUN_DIRECTORY } from "../system/paths.ts";
 import type { Services } from "../system/services.ts";
 
 export interface Baking {

@@ -11,24 +11,24 @@ import {
   type UserData,
   versionInUserData,
 } from "@nodeboot/kops";
+import { accepting, requireRelease } from "@nodeboot/plan/accept.ts";
+import { buildPlan, type Plan } from "@nodeboot/plan/assemble.ts";
+import { kubectl } from "@nodeboot/plan/components/kubectl.ts";
+import { type Arch, factsOfImage } from "@nodeboot/plan/facts.ts";
+import { ids } from "@nodeboot/plan/make-task.ts";
+import { isPackageSource } from "@nodeboot/plan/order.ts";
+import { KOPS_NODEUP, KUBELET_KUBECONFIG } from "@nodeboot/plan/paths.ts";
+import { specOf } from "@nodeboot/plan/spec.ts";
+import type { Task } from "@nodeboot/plan/task.ts";
 import type { CertificateHolder } from "../apply/handlers/handler.ts";
 import { jobsFor } from "../apply/jobs.ts";
 import { writeReceipt } from "../apply/receipts.ts";
 import { runJobs, unobserved } from "../executor/executor.ts";
-import { readDistribution } from "../facts/distribution.ts";
-import type { Arch } from "../facts/index.ts";
+import { readDistribution } from "../facts/os-release.ts";
 import type { Settings } from "../options.ts";
-import { buildPlan, type Plan } from "../plan/assemble.ts";
-import { kubectl } from "../plan/components/kubectl.ts";
-import { ids } from "../plan/make-task.ts";
-import { isPackageSource } from "../plan/order.ts";
-import type { Task } from "../plan/task.ts";
-import { requireRelease } from "../run/release.ts";
-import { accepting, readConfigFile, readFileWithin } from "../sources/config-files.ts";
-import { specOf } from "../sources/source.ts";
+import { readConfigFile, readFileWithin } from "../sources/config-files.ts";
 import { withLock } from "../state/lock.ts";
 import { STATE_FILE } from "../state/node-state.ts";
-import { KOPS_NODEUP, KUBELET_KUBECONFIG } from "../system/paths.ts";
 import type { Services } from "../system/services.ts";
 import { bakeImages, imagesToBake } from "./bake-images.ts";
 
@@ -116,15 +116,7 @@ async function planForImage(
     ...specOf(asWorker),
     release,
     // The instance does not exist yet. Nothing that depends on it is baked.
-    facts: {
-      arch,
-      distribution: await readDistribution(root),
-      identity: { instanceId: "", instanceType: "", region: "", availabilityZone: "", accountId: "" },
-      nodeName: "",
-      usesResolved: false,
-      lifecycleState: undefined,
-      warming: false,
-    },
+    facts: factsOfImage(arch, await readDistribution(root)),
   });
 }
 

@@ -16,18 +16,18 @@ import {
   withTimeout,
   writeFileAtomic,
 } from "@nodeboot/daemon";
+import { accepting } from "@nodeboot/plan/accept.ts";
+import { CONTAINERD_UNIT, KUBELET_UNIT } from "@nodeboot/plan/make-task.ts";
+import { KUBELET_KUBECONFIG, OWN_UNIT } from "@nodeboot/plan/paths.ts";
 import { Header } from "tar";
 import type { Settings } from "../options.ts";
-import { CONTAINERD_UNIT, KUBELET_UNIT } from "../plan/make-task.ts";
 import { chooseSource, readBootConfig } from "../sources/choose.ts";
-import { accepting } from "../sources/config-files.ts";
 import { type Adopted, ADOPTED } from "../sources/source.ts";
 import { type Documents, STATE_FILE } from "../state/node-state.ts";
 import { readWatchList } from "../status/health/watch-list.ts";
 import { knownSecrets, type Learnt } from "../status/secrets/known.ts";
 import { masker } from "../status/secrets/mask.ts";
 import type { Argv } from "../system/exec.ts";
-import { KUBELET_KUBECONFIG, OWN_UNIT } from "../system/paths.ts";
 import type { Root } from "../system/root.ts";
 import type { Services } from "../system/services.ts";
 import { runDoctor } from "./doctor/index.ts";

@@ -1,15 +1,15 @@
 import type { Runtime } from "@nodeboot/daemon";
+import { accepting } from "@nodeboot/plan/accept.ts";
+import { checkGraph } from "@nodeboot/plan/graph.ts";
+import type { Task } from "@nodeboot/plan/task.ts";
 import { graphOf } from "../apply/jobs.ts";
 import { previewTasks, type TaskChange } from "../apply/preview.ts";
 import { runJob, unobserved } from "../executor/executor.ts";
-import { checkGraph } from "../executor/graph.ts";
 import type { Settings } from "../options.ts";
-import type { Task } from "../plan/task.ts";
 import { planChangeover } from "../run/changeover.ts";
 import { WARM_POOL_HOOK } from "../run/lifecycle.ts";
 import { prepare } from "../run/prepare.ts";
 import { chooseSource, readBootConfig } from "../sources/choose.ts";
-import { accepting } from "../sources/config-files.ts";
 import type { Services } from "../system/services.ts";
 
 /** Asks the source for the config, and for nothing else. */

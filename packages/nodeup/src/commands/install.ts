@@ -1,10 +1,10 @@
 import { type Runtime, writeFileAtomic } from "@nodeboot/daemon";
+import { OWN_UNIT } from "@nodeboot/plan/paths.ts";
+import { renderCommand } from "@nodeboot/plan/render/command-line.ts";
+import { renderEnvironment } from "@nodeboot/plan/render/environment-file.ts";
 import unit from "../../../../systemd/kops-configuration.service";
 import settings from "../../../../systemd/kops-configuration.service.d/nodeboot.conf";
-import { ownUnitFile } from "../facts/layout.ts";
-import { renderCommand } from "../plan/render/command-line.ts";
-import { renderEnvironment } from "../plan/render/environment-file.ts";
-import { OWN_UNIT } from "../system/paths.ts";
+import { ownUnitFile } from "../facts/os-release.ts";
 import type { Services } from "../system/services.ts";
 import { Systemd } from "../system/systemd.ts";
 

@@ -8,6 +8,7 @@ import {
   shrinkSoon,
   skipOptimisers,
 } from "@nodeboot/daemon";
+import { RECEIPTS_DIRECTORY } from "@nodeboot/plan/paths.ts";
 import { runAgent } from "../agent/agent.ts";
 import { childOperations } from "../agent/child-operations.ts";
 import { handOverIn } from "../agent/hand-over.ts";
@@ -17,7 +18,6 @@ import { serveOrder } from "../agent/serve-order.ts";
 import type { Settings } from "../options.ts";
 import type { Operations, Order } from "../run/operations.ts";
 import type { Host } from "../status/health/index.ts";
-import { RECEIPTS_DIRECTORY } from "../system/paths.ts";
 import type { Root } from "../system/root.ts";
 import type { Services } from "../system/services.ts";
 

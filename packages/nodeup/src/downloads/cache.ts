@@ -1,21 +1,12 @@
 import { mkdir, readdir, rename, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { classify, formatDuration, type Log, unlessMissing } from "@nodeboot/daemon";
+import type { AssetSource } from "@nodeboot/plan/task.ts";
 import { hashFile } from "./hash-file.ts";
 import type { DownloadMeter } from "./meter.ts";
 import { Mirror } from "./mirror.ts";
 import { type Fetch, raceMirrors } from "./race.ts";
 import { type Links, shownUrl } from "./request.ts";
-
-/** A download that is trusted through its hash alone. */
-export interface AssetSource {
-  /** Lower-case hex SHA-256. */
-  readonly sha256: string;
-  /** Mirrors, best first. */
-  readonly urls: readonly string[];
-  /** The mirrors serve it packed with xz. The hash is of the unpacked file. */
-  readonly xz?: boolean;
-}
 
 export interface CacheSettings extends Links {
   readonly directory: string;

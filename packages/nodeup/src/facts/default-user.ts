@@ -1,11 +1,6 @@
+import type { Distribution } from "@nodeboot/plan/distribution.ts";
+import type { DefaultUser } from "@nodeboot/plan/facts.ts";
 import type { Root } from "../system/root.ts";
-import type { Distribution } from "./distribution.ts";
-
-export interface DefaultUser {
-  readonly uid: number;
-  readonly gid: number;
-  readonly home: string;
-}
 
 const CANDIDATES: Partial<Record<string, readonly string[]>> = {
   ubuntu: ["ubuntu", "root"],

@@ -2,42 +2,21 @@ import { statfs } from "node:fs/promises";
 import { type Imds, type InstanceIdentity, LIFECYCLE_STATE } from "@nodeboot/aws";
 import { unlessMissing } from "@nodeboot/daemon";
 import { isIpv6Only, type NodeupConfig, podsUseEnis, wantsNvidia } from "@nodeboot/kops";
+import { claimsNewInterfaces, needsNftables } from "@nodeboot/plan/distribution.ts";
+import {
+  type Arch,
+  hasPodAddresses,
+  type HostFacts,
+  type InstanceTypeInfo,
+  RESOLVED_UPLINKS,
+} from "@nodeboot/plan/facts.ts";
 import type { Root } from "../system/root.ts";
-import { type DefaultUser, findDefaultUser } from "./default-user.ts";
-import { claimsNewInterfaces, type Distribution, needsNftables, readDistribution } from "./distribution.ts";
-import type { InstanceTypeInfo } from "./instance-type.ts";
+import { findDefaultUser } from "./default-user.ts";
 import { kernelWithoutExtraModules } from "./kernel.ts";
 import { findPrimaryInterface, readAddressBasedName, readLocalIpv4, readOwnNames } from "./network.ts";
+import { readDistribution } from "./os-release.ts";
 
-export type Arch = "amd64" | "arm64";
-
-/** Where systemd-resolved lists the real name servers, which pods can reach; its loopback stub they cannot. */
-export const RESOLVED_UPLINKS = "/run/systemd/resolve/resolv.conf";
 const BPF_FS_MAGIC = 0xcafe4a11;
-
-/** All that a plan may know of the machine. An optional fact is gathered only for a config that needs it. */
-export interface HostFacts {
-  readonly arch: Arch;
-  readonly distribution: Distribution;
-  readonly identity: InstanceIdentity;
-  readonly nodeName: string;
-  readonly usesResolved: boolean;
-  /** Where Auto Scaling is taking the instance, such as `InService`. Undefined outside a group. */
-  readonly lifecycleState: string | undefined;
-  /** The instance is on its way into a warm pool. */
-  readonly warming: boolean;
-  /** The primary private address. */
-  readonly localIpv4?: string;
-  /** Its name, such as `ens5`. */
-  readonly primaryInterface?: string;
-  readonly instanceType?: InstanceTypeInfo;
-  readonly bpfMounted?: boolean;
-  /** Every name and address of the instance, where it signs its own kubelet's certificate. */
-  readonly ownNames?: readonly string[];
-  readonly defaultUser?: DefaultUser;
-  /** The running kernel's release, on a RHEL or Rocky 10 that lacks its kernel-modules-extra. */
-  readonly kernelWithoutExtraModules?: string;
-}
 
 export interface FactInputs {
   readonly config: NodeupConfig;
@@ -83,11 +62,6 @@ export async function gatherFacts(inputs: FactInputs, signal: AbortSignal): Prom
     defaultUser: config.APIServerConfig ? await findDefaultUser(root, distribution) : undefined,
     kernelWithoutExtraModules: needsNftables(distribution) ? await kernelWithoutExtraModules(root) : undefined,
   };
-}
-
-/** Whether the instance's interfaces hold the addresses of pods beside its own. */
-export function hasPodAddresses({ Networking }: NodeupConfig): boolean {
-  return podsUseEnis(Networking) || Networking.cni?.usesSecondaryIP === true;
 }
 
 async function readAddressIfNeeded({ config, imds }: FactInputs, signal: AbortSignal): Promise<string | undefined> {

@@ -1,13 +1,6 @@
 import type { Ec2Api } from "@nodeboot/aws";
 import { DaemonError } from "@nodeboot/daemon";
-
-export interface InstanceTypeInfo {
-  readonly name: string;
-  readonly interfaces: number;
-  readonly addressesPerInterface: number;
-  /** In lower case, such as `nvidia`. */
-  readonly gpuMakers: readonly string[];
-}
+import type { InstanceTypeInfo } from "@nodeboot/plan/facts.ts";
 
 export async function describeInstanceType(ec2: Ec2Api, name: string, signal: AbortSignal): Promise<InstanceTypeInfo> {
   // The SDK's list of types is only as new as the SDK.

@@ -1,5 +1,6 @@
 import { createPrivateKey, X509Certificate } from "node:crypto";
 import { errorMessage } from "@nodeboot/daemon";
+import type { CertificateRequest } from "@nodeboot/plan/certificate-request.ts";
 
 /** Both in PEM. */
 export interface Credential {
@@ -8,24 +9,6 @@ export interface Credential {
 }
 
 export type Credentials = Readonly<Record<string, Credential>>;
-
-export interface SignerName {
-  /** The keyset, such as `kubernetes-ca`, and the id of its keypair. */
-  readonly signer: string;
-  readonly keypairId: string;
-  /** That keypair's certificate on a node that signs for itself, and otherwise a bundle that holds it. */
-  readonly caBundle: string;
-}
-
-export interface CertificateRequest extends SignerName {
-  /** By which tasks, the saved state and kops-controller know it. */
-  readonly name: string;
-  readonly commonName: string;
-  readonly organization?: string;
-  /** The host names and addresses of a server. A client has none. */
-  readonly serves?: readonly string[];
-  readonly needsRsa?: boolean | undefined;
-}
 
 export function isKeyOf(certificate: string, key: string | undefined): key is string {
   try {

@@ -16,8 +16,3 @@ export async function generateKey({ needsRsa }: { readonly needsRsa?: boolean | 
     : generate("ec", { namedCurve: "P-256", publicKeyEncoding, privateKeyEncoding: { type: "sec1", format: "pem" } }));
   return { publicKey: publicKey.replaceAll(" PUBLIC KEY-", " RSA PUBLIC KEY-"), privateKey };
 }
-
-/** True when a server that keeps to these suites could not speak TLS 1.2 with a P-256 key. */
-export function suitesNeedRsa(suites: readonly string[] = []): true | undefined {
-  return (suites.length > 0 && !suites.some((suite) => /_ECDSA_WITH_.*(GCM|CHACHA)/.test(suite))) || undefined;
-}

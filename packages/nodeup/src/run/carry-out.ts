@@ -1,9 +1,9 @@
+import { checkGraph } from "@nodeboot/plan/graph.ts";
+import { KUBELET_UNIT, LATE_PACKAGES_TASK, unitId } from "@nodeboot/plan/make-task.ts";
+import type { Task } from "@nodeboot/plan/task.ts";
 import type { Outcome } from "../apply/handlers/handler.ts";
 import { jobsFor } from "../apply/jobs.ts";
 import { type Attempt, runJobs } from "../executor/executor.ts";
-import { checkGraph } from "../executor/graph.ts";
-import { KUBELET_UNIT, LATE_PACKAGES_TASK, unitId } from "../plan/make-task.ts";
-import type { Task } from "../plan/task.ts";
 import type { NodeState } from "../state/node-state.ts";
 import { writeWatchList } from "../status/health/watch-list.ts";
 import { planChangeover } from "./changeover.ts";

@@ -1,11 +1,12 @@
 import { DaemonError } from "@nodeboot/daemon";
+import type { CertificateRequest, SignerName } from "@nodeboot/plan/certificate-request.ts";
+import type { CredentialTask, FileTask } from "@nodeboot/plan/task.ts";
 import type { Outcome } from "../apply/handlers/handler.ts";
 import type { Attempt } from "../executor/executor.ts";
-import { type CertificateRequest, credentialFault, type SignerName } from "../pki/certificates.ts";
+import { credentialFault } from "../pki/certificates.ts";
 import { renderKubeconfig } from "../pki/kubeconfig.ts";
 import { renewalTime } from "../pki/lifetime.ts";
 import { hasNames } from "../pki/names.ts";
-import type { CredentialTask, FileTask } from "../plan/task.ts";
 import { ADOPTED, type Source } from "../sources/source.ts";
 import { type NodeState, saveNodeState } from "../state/node-state.ts";
 import type { Root } from "../system/root.ts";

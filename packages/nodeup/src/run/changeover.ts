@@ -1,20 +1,20 @@
 import { rm } from "node:fs/promises";
 import { classify, SILENT_LOG } from "@nodeboot/daemon";
 import { capabilitiesOf, parseNodeupConfig } from "@nodeboot/kops";
+import { accepting } from "@nodeboot/plan/accept.ts";
+import { buildPlan, type Plan } from "@nodeboot/plan/assemble.ts";
+import { usesApt } from "@nodeboot/plan/distribution.ts";
+import { layoutOf } from "@nodeboot/plan/layout.ts";
+import { unitId } from "@nodeboot/plan/make-task.ts";
+import { KUBELET_KUBECONFIG } from "@nodeboot/plan/paths.ts";
+import { type Leftover, withRemovals } from "@nodeboot/plan/removals.ts";
+import { specOf } from "@nodeboot/plan/spec.ts";
+import type { Task } from "@nodeboot/plan/task.ts";
 import pLimit from "p-limit";
-import { usesApt } from "../facts/distribution.ts";
-import { layoutOf } from "../facts/layout.ts";
-import { buildPlan, type Plan } from "../plan/assemble.ts";
-import { unitId } from "../plan/make-task.ts";
-import { type Leftover, withRemovals } from "../plan/removals.ts";
-import type { Task } from "../plan/task.ts";
-import { accepting } from "../sources/config-files.ts";
-import { specOf } from "../sources/source.ts";
 import { entriesOf, inTransit } from "../state/ledger-entries.ts";
 import { type LedgerEntry, loadLedger, saveLedger } from "../state/ledger.ts";
 import { loadNodeState } from "../state/node-state.ts";
 import { contentId, discardOriginalsExcept, keepOriginal, originalOf } from "../state/originals.ts";
-import { KUBELET_KUBECONFIG } from "../system/paths.ts";
 import type { Services } from "../system/services.ts";
 
 /** Every image has these, though no package lists them. */

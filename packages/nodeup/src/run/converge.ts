@@ -1,14 +1,14 @@
 import { LIFECYCLE_STATE } from "@nodeboot/aws";
+import { checkGraph } from "@nodeboot/plan/graph.ts";
+import { LATE_PACKAGES_TASK, PACKAGES_TASK } from "@nodeboot/plan/make-task.ts";
+import { KUBELET_KUBECONFIG } from "@nodeboot/plan/paths.ts";
+import { BOOTSTRAP_TASK, type Task } from "@nodeboot/plan/task.ts";
 import { compare } from "../apply/handlers/assets.ts";
 import { graphOf, jobsFor } from "../apply/jobs.ts";
 import { alterations } from "../apply/receipts.ts";
 import { type Attempt, type Job, runJobs } from "../executor/executor.ts";
-import { checkGraph } from "../executor/graph.ts";
-import { LATE_PACKAGES_TASK, PACKAGES_TASK } from "../plan/make-task.ts";
-import { BOOTSTRAP_TASK, type Task } from "../plan/task.ts";
 import { firstExpiry } from "../state/expiries.ts";
 import { discardWatchList } from "../status/health/watch-list.ts";
-import { KUBELET_KUBECONFIG } from "../system/paths.ts";
 import { carryOut, installCertificates } from "./carry-out.ts";
 import type { Transition } from "./lifecycle.ts";
 import { prepare, type Run, type Session, type Target } from "./prepare.ts";

@@ -1,8 +1,8 @@
 import { AwsError, LIFECYCLE_STATE } from "@nodeboot/aws";
 import { classify, errorCode } from "@nodeboot/daemon";
+import { RUN_DIRECTORY } from "@nodeboot/plan/paths.ts";
 import { type Attempt, type ExecutorSettings, runJob } from "../executor/executor.ts";
 import { Markers } from "../state/markers.ts";
-import { RUN_DIRECTORY } from "../system/paths.ts";
 import type { Services } from "../system/services.ts";
 
 export const WARM_POOL_HOOK = "kops-warmpool";

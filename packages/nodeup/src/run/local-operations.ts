@@ -1,12 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
 import { classify, type Log, type Notifier, sleep } from "@nodeboot/daemon";
 import type { BootConfig, Release } from "@nodeboot/kops";
+import { accepting } from "@nodeboot/plan/accept.ts";
+import type { Arch } from "@nodeboot/plan/facts.ts";
 import { type AskHealth, askHealth as askOverHttp } from "../apply/health.ts";
 import { unobserved } from "../executor/executor.ts";
 import { pollDelay, refusalDelay } from "../executor/retry-policy.ts";
-import type { Arch } from "../facts/index.ts";
 import { chooseSource, readBootConfig } from "../sources/choose.ts";
-import { accepting } from "../sources/config-files.ts";
 import type { Source } from "../sources/source.ts";
 import { withLock } from "../state/lock.ts";
 import { loadNodeState } from "../state/node-state.ts";

@@ -1,8 +1,9 @@
 import { capabilitiesOf } from "@nodeboot/kops";
+import { buildPlan, type Plan } from "@nodeboot/plan/assemble.ts";
+import type { NodeSpec } from "@nodeboot/plan/builder.ts";
+import type { InstanceTypeInfo } from "@nodeboot/plan/facts.ts";
 import { gatherFacts } from "../facts/index.ts";
-import { describeInstanceType, type InstanceTypeInfo } from "../facts/instance-type.ts";
-import { buildPlan, type Plan } from "../plan/assemble.ts";
-import type { NodeSpec } from "../plan/builder.ts";
+import { describeInstanceType } from "../facts/instance-type.ts";
 import type { NodeState } from "../state/node-state.ts";
 import type { Run } from "./prepare.ts";
 import { releaseOf, type SavedRelease } from "./release.ts";

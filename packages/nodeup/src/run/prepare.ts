@@ -1,13 +1,13 @@
 import type { InstanceIdentity } from "@nodeboot/aws";
 import { SILENT_LOG } from "@nodeboot/daemon";
 import { type BootConfig, capabilitiesOf, configRefusals, type Release } from "@nodeboot/kops";
+import { accepting } from "@nodeboot/plan/accept.ts";
+import type { Plan } from "@nodeboot/plan/assemble.ts";
+import type { Arch } from "@nodeboot/plan/facts.ts";
+import { BOOTSTRAP_TASK } from "@nodeboot/plan/task.ts";
+import { refuse, roleRefusals } from "@nodeboot/plan/unsupported.ts";
 import { type Attempt, type ExecutorSettings, runJob } from "../executor/executor.ts";
-import type { Arch } from "../facts/index.ts";
 import type { Credentials } from "../pki/certificates.ts";
-import type { Plan } from "../plan/assemble.ts";
-import { BOOTSTRAP_TASK } from "../plan/task.ts";
-import { refuse } from "../plan/unsupported.ts";
-import { accepting } from "../sources/config-files.ts";
 import { ADOPTED, type Source } from "../sources/source.ts";
 import { heldCredentials } from "../state/held-credentials.ts";
 import { discardIdentity, nodeNameIn, previousOwner } from "../state/identity.ts";
@@ -117,6 +117,6 @@ async function refuseEarly(text: string, run: Run, signal: AbortSignal): Promise
   if (mayHandOver) await refuseIfSwitchedOff(services.root, config);
   const silent = { ...run, services: { ...services, log: SILENT_LOG } };
   const { name } = await releaseOf(config, { config: documents }, silent, signal);
-  const isKnown = capabilitiesOf(name).controlPlaneByStaticPods;
-  refuse([...(isKnown ? [] : [`the role ${role} before kOps 1.36 (this is ${name})`]), ...configRefusals(config)]);
+  const tooOld = roleRefusals(role, capabilitiesOf(name)).map((what) => `${what} (this is ${name})`);
+  refuse([...tooOld, ...configRefusals(config)]);
 }

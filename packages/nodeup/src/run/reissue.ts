@@ -1,5 +1,5 @@
+import { BOOTSTRAP_TASK } from "@nodeboot/plan/task.ts";
 import { runJob } from "../executor/executor.ts";
-import { BOOTSTRAP_TASK } from "../plan/task.ts";
 import { firstExpiry } from "../state/expiries.ts";
 import { markRenewal } from "../status/files.ts";
 import { installCertificates } from "./carry-out.ts";

@@ -1,13 +1,6 @@
-import { classify, DaemonError, type Log } from "@nodeboot/daemon";
-import {
-  configHash,
-  type NodeupConfig,
-  parseUserData,
-  type ReleaseSignals,
-  tellRelease,
-  type ToldRelease,
-  versionInUserData,
-} from "@nodeboot/kops";
+import { classify } from "@nodeboot/daemon";
+import { configHash, type NodeupConfig, parseUserData, versionInUserData } from "@nodeboot/kops";
+import { requireRelease } from "@nodeboot/plan/accept.ts";
 import type { NodeState } from "../state/node-state.ts";
 import type { Services } from "../system/services.ts";
 import type { Run } from "./prepare.ts";
@@ -24,18 +17,6 @@ export async function releaseOf(
   const userData = saved?.userData ?? (flag ? undefined : await readVersion(configHash(text), services, signal));
   const { name, source } = requireRelease(config, { flag, userData }, services.log);
   return saved?.name === name && saved.source === source ? saved : { name, source, userData };
-}
-
-export function requireRelease(config: NodeupConfig, signals: ReleaseSignals, log: Log): ToldRelease {
-  const told = tellRelease(config, signals);
-  const hint = "if you know the release, name it with --kops-release";
-  if ("refusal" in told) {
-    const message = `cannot tell how kOps would set this node up, and nothing was changed: ${told.refusal}`;
-    throw new DaemonError("RELEASE_UNKNOWN", message, { retryable: false, hint });
-  }
-  if (told.doubt) log.warn({ code: "RELEASE_ASSUMED", message: `${told.doubt}; taking it for ${told.name}`, hint });
-  else log.info(`the config is kOps ${told.name}'s, according to the ${told.source}`);
-  return told;
 }
 
 /** A failure of IMDS is thrown, and so retried. Only its 404 means that there is no user data. */

@@ -1,6 +1,6 @@
 import { DaemonError } from "@nodeboot/daemon";
+import { BOOTSTRAP_TASK } from "@nodeboot/plan/task.ts";
 import { expiryOf } from "../pki/certificates.ts";
-import { BOOTSTRAP_TASK } from "../plan/task.ts";
 import { firstExpiry } from "../state/expiries.ts";
 import { markRenewal } from "../status/files.ts";
 import { installCertificates } from "./carry-out.ts";

@@ -1,9 +1,9 @@
 import { DaemonError, errorMessage, formatDuration, sleep, withTimeout } from "@nodeboot/daemon";
+import type { Plan } from "@nodeboot/plan/assemble.ts";
+import type { PodRestartTask, TaskEdges } from "@nodeboot/plan/task.ts";
 import { containersOf, endContainers, runningContainersOf } from "../apply/handlers/pods.ts";
 import { type AskHealth, KUBELET_HEALTH } from "../apply/health.ts";
 import { pendingReactions } from "../apply/jobs.ts";
-import type { Plan } from "../plan/assemble.ts";
-import type { PodRestartTask, TaskEdges } from "../plan/task.ts";
 import { recordRestart, type Restart, restartsUnderWay } from "../state/restarts.ts";
 import type { Exec } from "../system/exec.ts";
 import type { Services } from "../system/services.ts";

@@ -1,9 +1,9 @@
 import { effectiveHooks, effectiveVolumes } from "@nodeboot/kops";
+import type { Plan } from "@nodeboot/plan/assemble.ts";
+import { runtimeSocket } from "@nodeboot/plan/components/containerd.ts";
+import { mountUnit } from "@nodeboot/plan/components/volumes.ts";
+import type { FileTask, Task } from "@nodeboot/plan/task.ts";
 import { readReceipt } from "../apply/receipts.ts";
-import type { Plan } from "../plan/assemble.ts";
-import { runtimeSocket } from "../plan/components/containerd.ts";
-import { mountUnit } from "../plan/components/volumes.ts";
-import type { FileTask, Task } from "../plan/task.ts";
 import { hashOf } from "../state/originals.ts";
 import type { WatchedFile, WatchList } from "../status/health/watch-list.ts";
 import type { Root } from "../system/root.ts";

@@ -1,7 +1,8 @@
 import { type BootConfig, bootRefusals, parseBootConfig, roleOf } from "@nodeboot/kops";
-import { refuse } from "../plan/unsupported.ts";
+import type { Accept } from "@nodeboot/plan/accept.ts";
+import { refuse } from "@nodeboot/plan/unsupported.ts";
 import type { Services } from "../system/services.ts";
-import { type Accept, readConfigFile } from "./config-files.ts";
+import { readConfigFile } from "./config-files.ts";
 import { ControllerSource, type WorkerBoot } from "./controller/source.ts";
 import type { Source } from "./source.ts";
 import { StateStoreSource } from "./state-store/source.ts";

@@ -1,6 +1,6 @@
 import type { InstanceIdentity } from "@nodeboot/aws";
 import { type Checkup, type DaemonError, TimeoutError, withTimeout } from "@nodeboot/daemon";
-import type { Plan } from "../plan/assemble.ts";
+import type { Plan } from "@nodeboot/plan/assemble.ts";
 import type { Documents } from "../state/node-state.ts";
 import type { Services } from "../system/services.ts";
 

@@ -1,5 +1,5 @@
-import { type Credential, type Credentials, certificatesIn } from "../pki/certificates.ts";
-import type { CredentialTask, Task } from "../plan/task.ts";
+import type { CredentialTask, Task } from "@nodeboot/plan/task.ts";
+import { certificatesIn, type Credential, type Credentials } from "../pki/certificates.ts";
 import type { Root } from "../system/root.ts";
 import { credentialIn } from "./identity.ts";
 

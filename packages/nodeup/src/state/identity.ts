@@ -1,8 +1,8 @@
 import { X509Certificate } from "node:crypto";
 import { rm } from "node:fs/promises";
 import type { InstanceIdentity } from "@nodeboot/aws";
+import { KUBELET_KUBECONFIG } from "@nodeboot/plan/paths.ts";
 import { commonName, type Credential, credentialFault } from "../pki/certificates.ts";
-import { KUBELET_KUBECONFIG } from "../system/paths.ts";
 import type { Root } from "../system/root.ts";
 import type { Services } from "../system/services.ts";
 import { Systemd } from "../system/systemd.ts";

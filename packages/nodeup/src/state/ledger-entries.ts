@@ -1,5 +1,5 @@
-import { LATE_PACKAGES_TASK, PACKAGES_TASK, UNIT_DIRECTORY } from "../plan/make-task.ts";
-import type { Task, TaskId } from "../plan/task.ts";
+import { LATE_PACKAGES_TASK, PACKAGES_TASK, UNIT_DIRECTORY } from "@nodeboot/plan/make-task.ts";
+import type { Task, TaskId } from "@nodeboot/plan/task.ts";
 import type { LedgerEntry } from "./ledger.ts";
 import { hashOf } from "./originals.ts";
 

@@ -1,6 +1,6 @@
 import { DaemonError, discardStaged, type Log, parseJson, writeFileAtomic } from "@nodeboot/daemon";
+import { STATE_DIRECTORY } from "@nodeboot/plan/paths.ts";
 import * as z from "zod/mini";
-import { STATE_DIRECTORY } from "../system/paths.ts";
 import type { Root } from "../system/root.ts";
 
 export const LEDGER_FILE = `${STATE_DIRECTORY}/written.json`;

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { mkdir, open } from "node:fs/promises";
 import { dirname } from "node:path";
 import { DaemonError, type Log } from "@nodeboot/daemon";
-import { RUN_DIRECTORY } from "../system/paths.ts";
+import { RUN_DIRECTORY } from "@nodeboot/plan/paths.ts";
 import type { Root } from "../system/root.ts";
 
 /**

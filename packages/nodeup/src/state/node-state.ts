@@ -1,10 +1,10 @@
 import { rm } from "node:fs/promises";
 import { DaemonError, type Log, parseJson, writeFileAtomic } from "@nodeboot/daemon";
 import { configHash, RELEASES, type ToldRelease } from "@nodeboot/kops";
+import type { InstanceTypeInfo } from "@nodeboot/plan/facts.ts";
+import { STATE_DIRECTORY } from "@nodeboot/plan/paths.ts";
 import * as z from "zod/mini";
-import type { InstanceTypeInfo } from "../facts/instance-type.ts";
 import type { Credentials } from "../pki/certificates.ts";
-import { STATE_DIRECTORY } from "../system/paths.ts";
 import type { Root } from "../system/root.ts";
 
 export const STATE_FILE = `${STATE_DIRECTORY}/node.json`;

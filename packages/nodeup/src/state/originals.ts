@@ -2,9 +2,9 @@ import { createHash } from "node:crypto";
 import { constants, copyFile, lstat, mkdir, readdir, readFile, readlink, rm, symlink } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { commitStaged, discardStaged, entryAt, MiB, stageFile, stagingPath, unlessMissing } from "@nodeboot/daemon";
+import { GENERATED } from "@nodeboot/plan/make-task.ts";
+import { STATE_DIRECTORY } from "@nodeboot/plan/paths.ts";
 import { hashFile } from "../downloads/hash-file.ts";
-import { GENERATED } from "../plan/make-task.ts";
-import { STATE_DIRECTORY } from "../system/paths.ts";
 import type { Root } from "../system/root.ts";
 import { fileNameFor } from "./markers.ts";
 

@@ -1,7 +1,7 @@
 import { rm } from "node:fs/promises";
 import { parseJson, type Problem, redact, writeFileAtomic } from "@nodeboot/daemon";
+import { RUN_DIRECTORY } from "@nodeboot/plan/paths.ts";
 import * as z from "zod/mini";
-import { RUN_DIRECTORY } from "../system/paths.ts";
 import type { Root } from "../system/root.ts";
 
 const STATUS_FILE = `${RUN_DIRECTORY}/status.json`;

@@ -2,11 +2,10 @@ import { createHash } from "node:crypto";
 import { chmod, chown, constants, copyFile, link, mkdir, open } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { commitStaged, discardStaged, entryAt, stageFile, stagingPath } from "@nodeboot/daemon";
+import type { ArchiveTask, AssetSource, AssetTask, DownloadTask } from "@nodeboot/plan/task.ts";
 import { readArchive, unusable } from "../../downloads/archive.ts";
-import type { AssetSource } from "../../downloads/cache.ts";
 import { appendHashed, hashFile } from "../../downloads/hash-file.ts";
 import { shownUrl } from "../../downloads/request.ts";
-import type { ArchiveTask, AssetTask, DownloadTask } from "../../plan/task.ts";
 import type { Root } from "../../system/root.ts";
 import {
   type Alteration,

@@ -1,5 +1,5 @@
+import type { CertificatesTask, CredentialTask, FileTask, SigningKeyTask } from "@nodeboot/plan/task.ts";
 import { isKeyOf } from "../../pki/certificates.ts";
-import type { CertificatesTask, CredentialTask, FileTask, SigningKeyTask } from "../../plan/task.ts";
 import { applyFile, checkFile } from "./files.ts";
 import type { Handler } from "./handler.ts";
 

@@ -10,7 +10,7 @@ import {
   unlessMissing,
   writeFileAtomic,
 } from "@nodeboot/daemon";
-import type { DirectoryTask, FileTask, SymlinkTask } from "../../plan/task.ts";
+import type { DirectoryTask, FileTask, SymlinkTask } from "@nodeboot/plan/task.ts";
 import { contentId, keepOriginal, originalOf } from "../../state/originals.ts";
 import type { Root } from "../../system/root.ts";
 import { describeFileChange } from "../file-diff.ts";

@@ -1,6 +1,6 @@
+import type { SignerName } from "@nodeboot/plan/certificate-request.ts";
+import type { CredentialTask, FileTask } from "@nodeboot/plan/task.ts";
 import type { Attempt } from "../../executor/executor.ts";
-import type { SignerName } from "../../pki/certificates.ts";
-import type { CredentialTask, FileTask } from "../../plan/task.ts";
 import type { Exec } from "../../system/exec.ts";
 import type { Services } from "../../system/services.ts";
 import type { Systemd } from "../../system/systemd.ts";

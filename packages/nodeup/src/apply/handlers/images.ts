@@ -1,9 +1,9 @@
 import { DaemonError } from "@nodeboot/daemon";
-import type { ImageTask } from "../../plan/task.ts";
+import { ctr } from "@nodeboot/plan/ctr.ts";
+import { RUN_DIRECTORY } from "@nodeboot/plan/paths.ts";
+import type { ImageTask } from "@nodeboot/plan/task.ts";
 import { Markers } from "../../state/markers.ts";
-import { ctr } from "../../system/ctr.ts";
 import { type Argv, mustRun } from "../../system/exec.ts";
-import { RUN_DIRECTORY } from "../../system/paths.ts";
 import type { Root } from "../../system/root.ts";
 import { origin } from "./assets.ts";
 import type { CheckContext, Outcome, SystemContext } from "./handler.ts";

@@ -1,6 +1,6 @@
 import { classify, DaemonError } from "@nodeboot/daemon";
+import type { ModuleTask, SysctlTask } from "@nodeboot/plan/task.ts";
 import { listsModule } from "../../facts/kernel.ts";
-import type { ModuleTask, SysctlTask } from "../../plan/task.ts";
 import { commandFailure } from "../../system/exec.ts";
 import type { CheckContext, Outcome, SystemContext } from "./handler.ts";
 

@@ -1,9 +1,9 @@
 import { readdir } from "node:fs/promises";
 import { DaemonError, unlessMissing } from "@nodeboot/daemon";
-import type { PackagesTask } from "../../plan/task.ts";
+import { RUN_DIRECTORY } from "@nodeboot/plan/paths.ts";
+import type { PackagesTask } from "@nodeboot/plan/task.ts";
 import { Markers } from "../../state/markers.ts";
 import { type Argv, commandFailure, type Exec, mustRun } from "../../system/exec.ts";
-import { RUN_DIRECTORY } from "../../system/paths.ts";
 import type { CheckContext, Outcome, SystemContext } from "./handler.ts";
 
 // needrestart would restart the unit that we are running in.

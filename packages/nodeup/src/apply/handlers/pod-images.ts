@@ -1,8 +1,8 @@
 import { errorMessage, withTimeout, writeFileAtomic } from "@nodeboot/daemon";
-import type { BakedImagesTask, PrefetchTask } from "../../plan/task.ts";
-import { ctr } from "../../system/ctr.ts";
+import { ctr } from "@nodeboot/plan/ctr.ts";
+import { BAKED_IMAGES, BAKED_MARKER } from "@nodeboot/plan/paths.ts";
+import type { BakedImagesTask, PrefetchTask } from "@nodeboot/plan/task.ts";
 import { type Argv, mustRun } from "../../system/exec.ts";
-import { BAKED_IMAGES, BAKED_MARKER } from "../../system/paths.ts";
 import type { Root } from "../../system/root.ts";
 import { pullImage, reachImages } from "../pull.ts";
 import type { CheckContext, Outcome, SystemContext } from "./handler.ts";

@@ -1,6 +1,6 @@
-import { KUBELET_UNIT } from "../../plan/make-task.ts";
-import type { PodRestartTask } from "../../plan/task.ts";
-import { ctr } from "../../system/ctr.ts";
+import { ctr } from "@nodeboot/plan/ctr.ts";
+import { KUBELET_UNIT } from "@nodeboot/plan/make-task.ts";
+import type { PodRestartTask } from "@nodeboot/plan/task.ts";
 import { commandFailure, mustRun } from "../../system/exec.ts";
 import { isRunning } from "../../system/systemd.ts";
 import type { Outcome, SystemContext } from "./handler.ts";

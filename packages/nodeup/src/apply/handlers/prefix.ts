@@ -1,7 +1,7 @@
 import type { Imds } from "@nodeboot/aws";
-import type { PrefixTask } from "../../plan/task.ts";
+import { RUN_DIRECTORY } from "@nodeboot/plan/paths.ts";
+import type { PrefixTask } from "@nodeboot/plan/task.ts";
 import { Markers } from "../../state/markers.ts";
-import { RUN_DIRECTORY } from "../../system/paths.ts";
 import type { Root } from "../../system/root.ts";
 import type { CheckContext, Outcome, SystemContext } from "./handler.ts";
 

@@ -1,6 +1,6 @@
-import type { TaskEdges, TaskId, UnitTask } from "../../plan/task.ts";
+import { RUN_DIRECTORY } from "@nodeboot/plan/paths.ts";
+import type { TaskEdges, TaskId, UnitTask } from "@nodeboot/plan/task.ts";
 import { Markers } from "../../state/markers.ts";
-import { RUN_DIRECTORY } from "../../system/paths.ts";
 import type { Root } from "../../system/root.ts";
 import { isRefusal, isRunning, Systemd } from "../../system/systemd.ts";
 import type { CheckContext, Outcome, SystemContext } from "./handler.ts";

@@ -1,8 +1,8 @@
 import { DaemonError } from "@nodeboot/daemon";
-import type { VolumeTask } from "../../plan/task.ts";
-import { pinPath } from "../../plan/volume-pin.ts";
+import { RUN_DIRECTORY } from "@nodeboot/plan/paths.ts";
+import type { VolumeTask } from "@nodeboot/plan/task.ts";
+import { pinPath } from "@nodeboot/plan/volume-pin.ts";
 import { Markers } from "../../state/markers.ts";
-import { RUN_DIRECTORY } from "../../system/paths.ts";
 import type { Root } from "../../system/root.ts";
 import { type Contents, devicesWithUuid, mountedAt, mountPointsOf, probe } from "../block-devices.ts";
 import type { SystemContext } from "./handler.ts";

@@ -1,8 +1,9 @@
 import { isSea } from "node:sea";
 import { isWithin } from "@nodeboot/kops";
-import pLimit, { type LimitFunction } from "p-limit";
-import type { VolumeTask } from "../../plan/task.ts";
-import { pinPath } from "../../plan/volume-pin.ts";
+import type { VolumeTask } from "@nodeboot/plan/task.ts";
+import { pinPath } from "@nodeboot/plan/volume-pin.ts";
+import pLimit from "p-limit";
+import type { LimitFunction } from "p-limit";
 import { mustRun } from "../../system/exec.ts";
 import type { Root } from "../../system/root.ts";
 import { confirmBlank, mountedAt, probe } from "../block-devices.ts";

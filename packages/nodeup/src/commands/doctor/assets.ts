@@ -1,9 +1,9 @@
 import { combine, DaemonError, tryEach } from "@nodeboot/daemon";
+import type { Plan } from "@nodeboot/plan/assemble.ts";
+import type { AssetSource } from "@nodeboot/plan/task.ts";
 import { alteredFiles } from "../../apply/receipts.ts";
-import type { AssetSource } from "../../downloads/cache.ts";
 import { Mirror } from "../../downloads/mirror.ts";
 import { type Fetch, raceMirrors } from "../../downloads/race.ts";
-import type { Plan } from "../../plan/assemble.ts";
 import type { Examination } from "../../sources/examination.ts";
 import { readWatchList } from "../../status/health/watch-list.ts";
 

@@ -1,13 +1,13 @@
 import type { InstanceIdentity } from "@nodeboot/aws";
 import { Checkup, DaemonError, type Log, type Runtime, SILENT_LOG } from "@nodeboot/daemon";
 import { roleOf } from "@nodeboot/kops";
+import { accepting } from "@nodeboot/plan/accept.ts";
+import type { Plan } from "@nodeboot/plan/assemble.ts";
+import { CA_FILE } from "@nodeboot/plan/credentials.ts";
 import type { Settings } from "../../options.ts";
-import type { Plan } from "../../plan/assemble.ts";
-import { CA_FILE } from "../../plan/credentials.ts";
 import { planNode } from "../../run/plan-node.ts";
 import { chooseSource, readBootConfig } from "../../sources/choose.ts";
 import { checkClock } from "../../sources/clock-link.ts";
-import { accepting } from "../../sources/config-files.ts";
 import { CONTROLLER_LINKS } from "../../sources/controller/source.ts";
 import { type Examination, type NodeEvidence, trueTime } from "../../sources/examination.ts";
 import type { Source } from "../../sources/source.ts";

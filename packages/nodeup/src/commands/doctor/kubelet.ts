@@ -1,9 +1,9 @@
 import { DaemonError } from "@nodeboot/daemon";
+import { KUBELET_KUBECONFIG } from "@nodeboot/plan/paths.ts";
 import { type Credential, credentialFault, expiryOf } from "../../pki/certificates.ts";
 import { trueTime } from "../../sources/examination.ts";
 import { nodeNameIn, previousOwner, readKubeletCredential } from "../../state/identity.ts";
 import type { NodeState } from "../../state/node-state.ts";
-import { KUBELET_KUBECONFIG } from "../../system/paths.ts";
 import type { NodeExamination } from "./index.ts";
 
 const DAY_MS = 86_400_000;

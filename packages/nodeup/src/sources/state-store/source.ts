@@ -17,19 +17,21 @@ import {
   type Role,
   TOKEN_SECRETS,
 } from "@nodeboot/kops";
+import type { Accept } from "@nodeboot/plan/accept.ts";
+import type { Plan } from "@nodeboot/plan/assemble.ts";
+import type { NodeSpec } from "@nodeboot/plan/builder.ts";
+import type { CertificateRequest, SignerName } from "@nodeboot/plan/certificate-request.ts";
+import { specOf } from "@nodeboot/plan/spec.ts";
 import * as z from "zod/mini";
 import type { Attempt } from "../../executor/executor.ts";
-import { type CertificateRequest, type Credentials, isKeyOf, type SignerName } from "../../pki/certificates.ts";
+import { type Credentials, isKeyOf } from "../../pki/certificates.ts";
 import { issueCertificate } from "../../pki/issue.ts";
 import { generateKey } from "../../pki/keys.ts";
 import { usualLifetimeMs } from "../../pki/lifetime.ts";
-import type { Plan } from "../../plan/assemble.ts";
-import type { NodeSpec } from "../../plan/builder.ts";
 import type { Documents } from "../../state/node-state.ts";
 import type { Services } from "../../system/services.ts";
-import type { Accept } from "../config-files.ts";
 import type { Examination, NodeEvidence } from "../examination.ts";
-import { type Source, specOf } from "../source.ts";
+import type { Source } from "../source.ts";
 import { STORE_LINKS } from "./doctor/links.ts";
 
 /** Reads the cluster's state store, and signs this node's certificates itself. Signing keys stay in memory. */

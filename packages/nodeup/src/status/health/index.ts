@@ -1,6 +1,6 @@
 import { Checkup, DaemonError, errorMessage, SILENT_LOG, withTimeout } from "@nodeboot/daemon";
+import { KUBELET_KUBECONFIG } from "@nodeboot/plan/paths.ts";
 import { certificateExpiries } from "../../state/expiries.ts";
-import { KUBELET_KUBECONFIG } from "../../system/paths.ts";
 import type { Services } from "../../system/services.ts";
 import { SETTLED } from "../files.ts";
 import { checkFiles, DriftFinder } from "./drift.ts";

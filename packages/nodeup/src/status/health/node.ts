@@ -1,9 +1,9 @@
 import { type Checkup, classify, combine, DaemonError, errorCode, parseJson, withoutBrackets } from "@nodeboot/daemon";
+import { KUBELET_KUBECONFIG } from "@nodeboot/plan/paths.ts";
 import * as z from "zod/mini";
 import { type Peer, type PeerReply, probe } from "../../sources/probe.ts";
 import { createResolve } from "../../sources/resolve.ts";
 import { nodeNameIn, readKubeletCredential } from "../../state/identity.ts";
-import { KUBELET_KUBECONFIG } from "../../system/paths.ts";
 import type { Root } from "../../system/root.ts";
 import type { Services } from "../../system/services.ts";
 import { readTimings } from "../timings.ts";

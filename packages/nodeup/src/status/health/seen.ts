@@ -1,6 +1,6 @@
 import { parseJson, writeFileAtomic } from "@nodeboot/daemon";
+import { RUN_DIRECTORY } from "@nodeboot/plan/paths.ts";
 import * as z from "zod/mini";
-import { RUN_DIRECTORY } from "../../system/paths.ts";
 import type { Root } from "../../system/root.ts";
 
 const FILE = `${RUN_DIRECTORY}/health.json`;

@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { connect } from "node:net";
 import { type Checkup, DaemonError, formatDuration, TimeoutError, withTimeout } from "@nodeboot/daemon";
+import { CONTAINERD_UNIT, KUBELET_UNIT } from "@nodeboot/plan/make-task.ts";
 import { refusedThisBoot } from "../../apply/handlers/units.ts";
 import { askHealth, KUBELET_HEALTH } from "../../apply/health.ts";
-import { CONTAINERD_UNIT, KUBELET_UNIT } from "../../plan/make-task.ts";
 import type { Exec } from "../../system/exec.ts";
 import type { Services } from "../../system/services.ts";
 import { Systemd } from "../../system/systemd.ts";

@@ -1,6 +1,6 @@
 import { DaemonError, tryEach } from "@nodeboot/daemon";
+import type { Plan } from "@nodeboot/plan/assemble.ts";
 import { generateKey } from "../../../pki/keys.ts";
-import type { Plan } from "../../../plan/assemble.ts";
 import { checkClock, SIGNATURE_WINDOW_MS } from "../../clock-link.ts";
 import { bounded } from "../../examination.ts";
 import { addressOf, type Endpoint, type Reply } from "../connection.ts";

@@ -1,5 +1,5 @@
 import { DaemonError, tryEach } from "@nodeboot/daemon";
-import type { Plan } from "../../../plan/assemble.ts";
+import type { Plan } from "@nodeboot/plan/assemble.ts";
 import type { Documents } from "../../../state/node-state.ts";
 import { addressOf } from "../connection.ts";
 import { readConfigReply } from "../protocol.ts";

@@ -1,4 +1,4 @@
-import type { Plan } from "../../../plan/assemble.ts";
+import type { Plan } from "@nodeboot/plan/assemble.ts";
 import type { Examination, NodeEvidence } from "../../examination.ts";
 import type { WorkerBoot } from "../source.ts";
 import { checkAuthentication, checkKeypair } from "./authentication.ts";

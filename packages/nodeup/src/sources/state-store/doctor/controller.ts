@@ -1,6 +1,6 @@
 import { DaemonError, tryEach } from "@nodeboot/daemon";
 import { CONTROLLER_PORT, controllerName } from "@nodeboot/kops";
-import type { Plan } from "../../../plan/assemble.ts";
+import type { Plan } from "@nodeboot/plan/assemble.ts";
 import { probe } from "../../probe.ts";
 import { canonical, createResolve } from "../../resolve.ts";
 import type { StoreExamination } from "./index.ts";

@@ -1,8 +1,8 @@
 import { DaemonError } from "@nodeboot/daemon";
 import { type BootConfig, roleOf } from "@nodeboot/kops";
-import type { Plan } from "../../../plan/assemble.ts";
+import type { Plan } from "@nodeboot/plan/assemble.ts";
+import { KUBELET_KUBECONFIG } from "@nodeboot/plan/paths.ts";
 import type { Documents } from "../../../state/node-state.ts";
-import { KUBELET_KUBECONFIG } from "../../../system/paths.ts";
 import { bounded, type Examination, type NodeEvidence } from "../../examination.ts";
 import { checkCertificates } from "./certificates.ts";
 import { checkController, checkRecord } from "./controller.ts";

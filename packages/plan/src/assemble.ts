@@ -1,0 +1,88 @@
+import { effectiveHooks, firstOfEach } from "@nodeboot/kops";
+import { unusedAssetNotes } from "./assets.ts";
+import type { Contribution, PlanInput } from "./builder.ts";
+import type { CertificateRequest } from "./certificate-request.ts";
+import { fileAssets, givingWay } from "./components/file-assets.ts";
+import { hooks } from "./components/hooks.ts";
+import { podImageTasks } from "./components/pod-images.ts";
+import { usesApt } from "./distribution.ts";
+import { layoutOf } from "./layout.ts";
+import { ids, LATE_PACKAGES_TASK, PACKAGES_TASK } from "./make-task.ts";
+import { orderAcrossComponents } from "./order.ts";
+import { ROLES } from "./roles.ts";
+import { BOOTSTRAP_TASK, type Task } from "./task.ts";
+import { inertSettingNotes, refuseUnsupported } from "./unsupported.ts";
+
+export interface Plan {
+  readonly certificates: readonly CertificateRequest[];
+  /** What it was built from. */
+  readonly input: PlanInput;
+  readonly tasks: readonly Task[];
+  /** Lines to log once. */
+  readonly notes: readonly string[];
+}
+
+/** Pure. Throws UNSUPPORTED, naming every setting at once, rather than plan a machine that differs from the config. */
+export function buildPlan(input: PlanInput): Plan {
+  refuseUnsupported(input);
+  const parts = ROLES[input.role].map((build) => build(input));
+  const certificates = parts.flatMap((part) => part.certificates ?? []);
+  const own: Task[] = [
+    { id: BOOTSTRAP_TASK, kind: "certificates", requests: certificates, after: [] },
+    ...packageTasks(input, parts),
+    ...parts.flatMap((part) => part.tasks ?? []),
+  ];
+
+  // The operator's own additions can collide with ours, so each is built with sight of what is planned so far.
+  own.push(...podImageTasks(input, own));
+  const hooked = hooks(input, own);
+  const replaced = new Set(ids(hooked.tasks));
+  const planned = [...own.filter(({ id }) => !replaced.has(id)), ...hooked.tasks];
+  const assets = fileAssets(input, planned);
+
+  const tasks = orderAcrossComponents(
+    withoutRepeatedDirectories([...givingWay(planned, assets.tasks), ...assets.tasks]),
+    input.config,
+    {
+      beforeKubelet: parts.flatMap((part) => part.beforeKubelet ?? []),
+      disruptive: parts.flatMap((part) => part.disruptive ?? []),
+      hooks: hooked,
+      fileAssets: assets.tasks.filter((task) => task.kind === "file"),
+    },
+  );
+  const notes = [...parts, hooked, assets].flatMap((part) => part.notes ?? []);
+  return {
+    input,
+    certificates,
+    tasks,
+    notes: [...notes, ...inertSettingNotes(input), ...unusedAssetNotes(input, tasks)],
+  };
+}
+
+function packageTasks({ config, facts: { distribution } }: PlanInput, parts: readonly Contribution[]): Task[] {
+  const nothingLate: Task = { id: LATE_PACKAGES_TASK, kind: "milestone", after: [PACKAGES_TASK] };
+  if (layoutOf(distribution).immutable) return [{ id: PACKAGES_TASK, kind: "milestone", after: [] }, nothingLate];
+  const keys = parts.flatMap((part) => part.aptKeys ?? []);
+  const sources = parts
+    .flatMap((part) => part.tasks ?? [])
+    .filter((task) => task.kind === "file" && task.path.startsWith("/etc/apt/sources.list.d/"));
+  const [needed, others] = [
+    new Set(parts.flatMap((part) => part.packages ?? [])),
+    parts.flatMap((part) => part.latePackages ?? []),
+  ];
+  // Hooks may count on every package, and on apt being free, and they come before kubelet.
+  const hasHooks = effectiveHooks(config).some(({ enabled }) => enabled !== false);
+  if (hasHooks) for (const name of others) needed.add(name);
+  const late = others.filter((name) => !needed.has(name)).sort();
+  const common = { kind: "packages", manager: usesApt(distribution) ? "apt" : "dnf" } as const;
+  return [
+    { id: PACKAGES_TASK, ...common, names: [...needed].sort(), ...(keys.length > 0 && { keys }), after: ids(sources) },
+    late.length > 0 ? { ...nothingLate, ...common, names: late, follows: true } : nothingLate,
+  ];
+}
+
+/** A mount point may be a directory that a component asks for too. */
+function withoutRepeatedDirectories(tasks: readonly Task[]): Task[] {
+  const directories = tasks.filter(({ kind }) => kind === "directory");
+  return [...tasks.filter(({ kind }) => kind !== "directory"), ...firstOfEach(directories, ({ id }) => id)];
+}

@@ -1,0 +1,78 @@
+import { DaemonError } from "@nodeboot/daemon";
+import {
+  type Capabilities,
+  configRefusals,
+  effectiveFileAssets,
+  effectiveVolumes,
+  type NodeupConfig,
+  type Role,
+} from "@nodeboot/kops";
+import type { PlanInput } from "./builder.ts";
+import { isSupported } from "./distribution.ts";
+import { isReadOnly, layoutOf } from "./layout.ts";
+import { OFF_SWITCH } from "./paths.ts";
+
+const DISTRIBUTIONS = "Ubuntu from 22.04, Debian from 12, Amazon Linux 2023, RHEL and Rocky from 9, and Flatcar";
+
+export function refuseUnsupported({ role, release, config, facts: { distribution } }: PlanInput): void {
+  const system = `${distribution.id} ${distribution.version}`.trim();
+  const readOnly = (what: string, entries: readonly { path: string }[]): string[] =>
+    entries
+      .filter(({ path }) => isReadOnly(distribution, path))
+      .map(({ path }) => `the ${what} at ${path} (/usr is read-only on ${distribution.id}; use /opt or /etc)`);
+  refuse([
+    ...(isSupported(distribution) ? [] : [`the distribution ${system} (only ${DISTRIBUTIONS})`]),
+    ...readOnly("fileAsset", effectiveFileAssets(config)),
+    ...readOnly("volumeMount", effectiveVolumes(config)),
+    ...roleRefusals(role, release),
+    ...(role === "Node" && (config.APIServerConfig ?? config.ControlPlaneConfig)
+      ? ["APIServerConfig or ControlPlaneConfig on a worker"]
+      : []),
+    ...(config.ControlPlaneConfig && config.discoveryServiceWithUniverse
+      ? ["discoveryServiceWithUniverse (serviceAccountIssuerDiscovery.discoveryService)"]
+      : []),
+    ...configRefusals(config),
+  ]);
+}
+
+export function roleRefusals(role: Role, { controlPlaneByStaticPods }: Capabilities): string[] {
+  return role === "Node" || controlPlaneByStaticPods ? [] : [`the role ${role} before kOps 1.36`];
+}
+
+/** The operator's way to leave one instance group to kOps's nodeup. */
+export function refuseOffSwitchIn(config: NodeupConfig): void {
+  if (effectiveFileAssets(config).some(({ path }) => path === OFF_SWITCH))
+    throw switchedOff(`the config has a fileAsset at ${OFF_SWITCH}`);
+}
+
+export function switchedOff(how: string): DaemonError {
+  return new DaemonError("SWITCHED_OFF", `this nodeup is switched off: ${how}`, { retryable: false });
+}
+
+/** Settings that are accepted because kOps does nothing with them on this worker either. */
+export function inertSettingNotes({ config, facts: { distribution } }: PlanInput): string[] {
+  return [
+    ...(config.packages?.length && layoutOf(distribution).immutable
+      ? [`packages has no effect, as in kOps: ${distribution.id} has no package manager`]
+      : []),
+    ...(config.Networking.egressProxy && !config.APIServerConfig
+      ? ["Networking.egressProxy has no effect, as in kOps: user data sets a worker's proxy"]
+      : []),
+  ];
+}
+
+export class Unsupported extends DaemonError {
+  readonly names: readonly string[];
+
+  constructor(names: readonly string[]) {
+    super("UNSUPPORTED", `this nodeup does not support: ${names.join("; ")}`, {
+      retryable: false,
+      hint: "nothing was changed; correct or drop what is named, or use kOps's own nodeup for this instance group",
+    });
+    this.names = names;
+  }
+}
+
+export function refuse(names: readonly string[]): void {
+  if (names.length > 0) throw new Unsupported(names);
+}
