@@ -32,3 +32,4 @@ export * from "./config/control-plane-config.ts";
 export { parseQuantity, quantityAsDecimal } from "./config/quantity.ts";
 export * from "./config/api-server-settings.ts";
 export * from "./images.ts";
+export * from "./user-data-wrapping.ts";

@@ -1,6 +1,7 @@
 /** The releases of kOps whose nodes we can set up, oldest first. */
 export const RELEASES = ["1.30", "1.31", "1.32", "1.33", "1.34", "1.35", "1.36", "1.37"] as const;
 export type Release = (typeof RELEASES)[number];
+export const NEWEST_RELEASE = RELEASES.at(-1) as Release;
 
 /** What a release does that another does not, with the first and the last that do so. */
 const TRAITS = {
@@ -33,6 +34,8 @@ const TRAITS = {
   /** We know how it sets up a control plane: before, protokube and a channels binary applied the addons. */
   controlPlaneByStaticPods: ["1.36", "1.37"],
   etcdLeases: ["1.36", "1.37"],
+  /** With IRSA, only dns-controller's own role may use Route53. */
+  irsaTakesRoute53: ["1.37", "1.37"],
   /** User data fetches nodeup.xz, at a URL that it gives without the suffix. */
   nodeupIsCompressed: ["1.37", "1.37"],
 } as const satisfies Record<string, readonly [Release, Release]>;

@@ -42,7 +42,10 @@ export function configUrl({ ConfigBase = "", InstanceGroupName }: BootConfig, ro
 }
 
 /** Where each manifest is, by the name that the config has for it. */
-export function manifestUrls(config: NodeupConfig, { ConfigBase = "" }: BootConfig): Record<string, string> {
+export function manifestUrls(
+  config: NodeupConfig,
+  { ConfigBase = "" }: Pick<BootConfig, "ConfigBase">,
+): Record<string, string> {
   const urls = [...(config.etcdManifests ?? []), ...(config.channelsManifest ? [config.channelsManifest] : [])];
   const paths = (config.staticManifests ?? []).flatMap(({ path }) => path ?? []);
   return Object.fromEntries([

@@ -1,3 +1,4 @@
+import { type Flag, flag } from "@nodeboot/daemon";
 import { parseAsset } from "./config/asset.ts";
 import { parseBootConfig } from "./config/boot-config.ts";
 import { CRI } from "./config/containerd-keys.ts";
@@ -40,9 +41,9 @@ export function tellRelease(
   const { fits, marker } = markersOf(config, userData);
   const fitting = `the config (${marker}) fits ${fits.join(" or ") || `none from ${RELEASES[0]}`}`;
   if (userData) {
-    const name = RELEASES.find((release) => userData.startsWith(`${release}.`));
-    if (!name)
-      return { refusal: `user data names kOps ${userData}, and only ${RELEASES[0]} to ${RELEASES.at(-1)} are known` };
+    const told = releaseNamedBy(userData);
+    if ("refusal" in told) return told;
+    const { name } = told;
     return fits.includes(name)
       ? { name, source: "user data" }
       : { refusal: `user data names kOps ${userData}, but ${fitting}` };
@@ -58,6 +59,13 @@ export function tellRelease(
     return { refusal: `${unnamed}, which differ on its configAdditions under ${CRI}` };
   }
   return { name, source: "config", doubt: fits.length > 1 ? unnamed : undefined };
+}
+
+export function releaseNamedBy(version: string): ToldRelease | { refusal: string } {
+  const name = RELEASES.find((release) => version.startsWith(`${release}.`));
+  return name
+    ? { name, source: "user data" }
+    : { refusal: `user data names kOps ${version}, and only ${RELEASES[0]} to ${RELEASES.at(-1)} are known` };
 }
 
 /** The first marker that is there counts. The versions of Kubernetes and containerd are the operator's, and prove nothing. */
@@ -82,3 +90,11 @@ function markersOf(config: NodeupConfig, userData = ""): { fits: Release[]; mark
   // These two hide the marker of 1.32 and 1.33.
   return { fits: skipInstall || installCriCtl ? ["1.32", "1.33", "1.34"] : ["1.34"], marker: "podInfraContainerImage" };
 }
+
+export const releaseFlag: Flag<Release | undefined> = {
+  help: "the release of kOps that wrote the config (default: told from user data and the config)",
+  placeholder: "1.NN",
+  initial: undefined,
+  parse: (text) =>
+    flag.choice(RELEASES, RELEASES[0], "").parse(text.replace(/^v?(\d+\.\d+)\.\d.*$|^v/, "$1"), RELEASES[0]),
+};

@@ -1,10 +1,5 @@
-import { gunzipSync } from "node:zlib";
-import { DaemonError, errorMessage, MiB, tooLarge } from "@nodeboot/daemon";
-import PostalMime from "postal-mime";
 import { type Asset, parseAsset } from "./config/asset.ts";
-
-/** EC2 takes 16 KiB, which may be compressed. */
-export const USER_DATA_LIMIT = MiB;
+import { isMime, mimeParts, unpackText } from "./user-data-wrapping.ts";
 
 export interface UserData {
   /** The text of each part. */
@@ -38,12 +33,11 @@ const STOCK_LINE = new RegExp(
 
 /** Reads an instance's user data without running it: plain, compressed, or MIME multipart. */
 export async function parseUserData(bytes: Uint8Array): Promise<UserData> {
-  if (bytes.length > USER_DATA_LIMIT) throw tooLarge("the user data", USER_DATA_LIMIT);
-  const text = textOf(bytes);
-  const parts = /^(content-type|mime-version):/i.test(text) ? await partsOf(text) : [text];
+  const text = unpackText(bytes);
+  const parts = isMime(text) ? (await mimeParts(text)).map((part) => part.text) : [text];
   const script = parts.find((part) => PLAIN_CONFIG.test(part) || PACKED_CONFIG.test(part)) ?? "";
   const packed = PACKED_CONFIG.exec(script)?.[1];
-  const bootConfig = packed ? textOf(Buffer.from(packed, "base64")) : PLAIN_CONFIG.exec(script)?.[2];
+  const bootConfig = packed ? unpackText(Buffer.from(packed, "base64")) : PLAIN_CONFIG.exec(script)?.[2];
 
   const commands = script.replace(PLAIN_CONFIG, "").replace(PACKED_CONFIG, "").replace(FUNCTION, "").split("\n");
   const unusual = commands.filter((line) => !STOCK_LINE.test(line.trim()));
@@ -63,35 +57,9 @@ export async function parseUserData(bytes: Uint8Array): Promise<UserData> {
   };
 }
 
-async function partsOf(message: string): Promise<string[]> {
-  const { attachments, text } = await PostalMime.parse(message, { maxNestingDepth: 8 }).catch(unreadable);
-  return [
-    ...attachments.map(({ content }) => textOf(Buffer.from(content as ArrayBuffer))),
-    ...(text?.trim() ? [text] : []),
-  ];
-}
-
-/** cloud-init takes the whole, and each part, with or without gzip. */
-function textOf(bytes: Uint8Array): string {
-  try {
-    const plain =
-      bytes[0] === 0x1f && bytes[1] === 0x8b ? gunzipSync(bytes, { maxOutputLength: USER_DATA_LIMIT }) : bytes;
-    return new TextDecoder().decode(plain).replace(/\r\n?/g, "\n");
-  } catch (error) {
-    return unreadable(error);
-  }
-}
-
 function nodeupIn(script: string, arch: string): Asset | undefined {
   const [urls, hash] = ["URL", "HASH"].map(
     (part) => new RegExp(`^NODEUP_${part}_${arch}=(\\S+)$`, "m").exec(script)?.[1],
   );
   return urls && hash ? parseAsset(`${hash}@${urls}`) : undefined;
-}
-
-function unreadable(cause: unknown): never {
-  throw new DaemonError("USER_DATA_INVALID", `cannot read the user data: ${errorMessage(cause)}`, {
-    retryable: false,
-    cause,
-  });
 }

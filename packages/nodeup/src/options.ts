@@ -1,16 +1,8 @@
 import { resolve } from "node:path";
 import { dnsServerFlag, type Flag, flag, type FlagValues, METRICS_FLAGS } from "@nodeboot/daemon";
-import { type Release, RELEASES } from "@nodeboot/kops";
+import { releaseFlag } from "@nodeboot/kops";
 import { CACHE_DIRECTORY, METRICS_FILE } from "@nodeboot/plan/paths.ts";
 import type { Root } from "./system/root.ts";
-
-const releaseFlag: Flag<Release | undefined> = {
-  help: "the release of kOps that wrote the config (default: told from user data and the config)",
-  placeholder: "1.NN",
-  initial: undefined,
-  parse: (text) =>
-    flag.choice(RELEASES, RELEASES[0], "").parse(text.replace(/^v?(\d+\.\d+)\.\d.*$|^v/, "$1"), RELEASES[0]),
-};
 
 const LIFETIME_LIMITS_MS = { least: 10_000, most: 87_600 * 3_600_000 };
 

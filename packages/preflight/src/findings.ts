@@ -56,6 +56,31 @@ export const CODES = {
     "our nodeup does not set this node up; a baked image hands it to kOps's own",
     "correct the spec, or keep kOps's nodeup for this group; see docs/support.md",
   ],
+  KUBELET_SETTING_REFUSED: [
+    "our nodeup leaves it out or mends it; kOps's own passes it on, and kubelet exits",
+    "correct or drop the setting",
+  ],
+  DNS_ZONE_WRONG: [
+    "Route53 refuses the cluster's records, and workers never find kops-controller",
+    "set dnsZone to the cluster's name or one of its parent domains, or to the id of such a zone",
+  ],
+  ROUTE53_NOT_GRANTED: [
+    "protokube cannot keep the kops-controller record; only dns-controller does, once it runs",
+    "add to spec.additionalPolicies.control-plane what `protokube policy` prints",
+  ],
+  USER_DATA_TOO_LARGE: [
+    "EC2 refuses the launch template, and no instance launches",
+    "move what is large into the image or fetch it at boot; in kOps, use fileAssets or hooks, which are not in user data",
+  ],
+  NODE_CONFIG_INVALID: ["nodeadm does not start kubelet, and the node never registers", "correct the NodeConfig"],
+  ACCESS_ENTRY_MISSING: [
+    "the API server answers 401, and the node never registers",
+    "add an access entry for the role",
+  ],
+  ACCESS_ENTRY_WRONG: [
+    "kubelet gets another name or group than a node needs, and may not register",
+    "delete the entry and create it again, since its type cannot be changed",
+  ],
 } as const satisfies Record<string, readonly [consequence: string, fix: string]>;
 
 export type Code = keyof typeof CODES;

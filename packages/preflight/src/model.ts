@@ -1,4 +1,6 @@
-import type { BootConfig, NodeupConfig, Parsed, UserData as ParsedUserData } from "@nodeboot/kops";
+import type { EksUserData } from "@nodeboot/eks";
+import type { BootConfig, NodeupConfig, Parsed, UserData as ParsedUserData, Release } from "@nodeboot/kops";
+import type { Distribution } from "@nodeboot/plan/distribution.ts";
 import type { Finding } from "./findings.ts";
 import type { Answer } from "./unknown.ts";
 
@@ -7,6 +9,13 @@ import type { Answer } from "./unknown.ts";
 export interface Place {
   readonly file: string;
   readonly path: string;
+  /** The instance groups for which it counts. */
+  readonly about?: About | undefined;
+}
+
+export interface About {
+  readonly cluster: string | undefined;
+  readonly groups: readonly string[] | "workers" | "all";
 }
 
 /** A scalar, and where it is or would be written. */
@@ -23,11 +32,13 @@ export interface Group {
   readonly name: string;
   readonly cluster: string | undefined;
   /** Only kOps's clusters have a kops-controller, its record and its tags. */
-  readonly tool: "kops" | "kube-aws" | "cluster-api";
+  readonly tool: "kops" | "kube-aws" | "cluster-api" | "eks" | "unknown";
+  /** kOps's name for it. */
+  readonly instanceGroup?: string | undefined;
   /** `other` is no node: a bastion, or etcd. */
-  readonly role: NodeRole | "other" | undefined;
+  readonly role: NodeRole | "api-server" | "other" | undefined;
   readonly tags?: { readonly at: Place; readonly values: ReadonlyMap<string, string> };
-  readonly metadata?: Record<"endpoint" | "tokens" | "hopLimit" | "ipv6" | "instanceTags", Value>;
+  readonly metadata?: Record<"endpoint" | "tokens" | "hopLimit" | "ipv6" | "instanceTags", Value> | undefined;
   /** The ids of its security groups. */
   readonly securityGroups: readonly Value[];
   /** False where the tool itself adds the rules that nodes need. */
@@ -71,13 +82,22 @@ export interface KeeperRole {
   /** Its policies that are in none of the files. */
   readonly unseen: readonly string[];
   readonly unseenBoundary?: string | undefined;
+  /** Set where the policy that kOps writes is not in the files, and is taken on trust. */
+  readonly byKops?: boolean;
 }
 
 /** One source's word on a cluster. */
 export interface ClusterFacts {
   readonly name: string | undefined;
   readonly zoneId?: string | undefined;
+  readonly dnsZone?: Value | undefined;
   readonly withoutRecord?: boolean;
+  /** Set for another than AWS, where no rule applies. */
+  readonly cloud?: Value;
+  readonly kopsVersion?: string | undefined;
+  readonly kubernetesVersion?: string | undefined;
+  /** Where it says that addons have IAM roles of their own. */
+  readonly irsa?: Place | undefined;
   readonly calico?: { readonly mode: Value; readonly ipv6Only: boolean } | undefined;
   /** Security groups that are meant for the targets of the API's NLB. */
   readonly apiTargetGroups?: readonly string[];
@@ -113,6 +133,13 @@ export interface UserData {
   readonly parts: readonly string[];
   /** `unread` when it has one that could not be taken out of the script. */
   readonly boot: Parsed<BootConfig> | "unread" | undefined;
+  /** In bytes, as EC2 counts them. */
+  readonly size?: { readonly least: number; readonly most: number };
+  /** Parts of it are known only at deployment. */
+  readonly hasSymbols?: boolean;
+  readonly eks?: EksUserData;
+  /** Set where the files show who reads it. */
+  readonly eksNode?: { readonly getsClusterFromElsewhere: boolean; readonly runsNodeadm: boolean } | undefined;
 }
 
 export interface ServedConfig {
@@ -120,6 +147,35 @@ export interface ServedConfig {
   /** Of the file as it is, and as it was before an editor changed its line ends. */
   readonly hashes: readonly string[];
   readonly config: Parsed<NodeupConfig>;
+}
+
+/** The configs that kOps would write for an instance group's manifest, as far as they can be refused. */
+export interface Draft {
+  readonly at: Place;
+  readonly boot: BootConfig;
+  readonly config: Parsed<NodeupConfig>;
+  readonly hasCluster: boolean;
+  readonly distribution: Distribution | undefined;
+  /** Where to look when a message holds these words. */
+  readonly places: readonly { readonly words: string; readonly at: Place }[];
+}
+
+/** Roles are known by their names, or by their resource's where AWS is to make one up. */
+export interface EksNodes {
+  readonly at: Place;
+  readonly name: string;
+  readonly cluster: string | undefined;
+  readonly role: string | undefined;
+  /** EKS makes the access entry of a managed group. */
+  readonly managed: boolean;
+  /** The types of access entry that give them the right name and group. */
+  readonly entryTypes: readonly string[];
+}
+
+export interface AccessEntry {
+  readonly cluster: string | undefined;
+  readonly role: string;
+  readonly type: Value;
 }
 
 export interface Model {
@@ -139,6 +195,14 @@ export interface Model {
   readonly configs: ServedConfig[];
   /** Settings in a manifest that would give a config that nodeup refuses. */
   readonly refused: { readonly at: Place; readonly what: string }[];
+  readonly drafts: Draft[];
+  readonly zones: { readonly id: string; readonly name: string }[];
+  readonly eksClusters: { readonly name: string; readonly authenticationMode: string | undefined }[];
+  readonly eksNodes: EksNodes[];
+  readonly accessEntries: AccessEntry[];
+  /** The names of Karpenter's EC2NodeClasses, and those that its NodePools ask for. */
+  readonly nodeClasses: string[];
+  readonly nodeClassRefs: Value[];
   /** What a reader found by itself, mostly things that it could not resolve. */
   readonly findings: Finding[];
 }
@@ -161,6 +225,20 @@ export function mergeModels(parts: readonly Partial<Model>[]): Model {
     userData: merged("userData"),
     configs: merged("configs"),
     refused: merged("refused"),
+    drafts: merged("drafts"),
+    zones: merged("zones"),
+    eksClusters: merged("eksClusters"),
+    eksNodes: merged("eksNodes"),
+    accessEntries: merged("accessEntries"),
+    nodeClasses: merged("nodeClasses"),
+    nodeClassRefs: merged("nodeClassRefs"),
+
     findings: merged("findings"),
   };
+}
+
+/** What the operator says beside the files. */
+export interface Given {
+  readonly zoneId: string | undefined;
+  readonly release: Release | undefined;
 }

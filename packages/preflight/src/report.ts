@@ -1,5 +1,6 @@
 import type { Finding } from "./findings.ts";
 import type { UnreadFile } from "./readers/index.ts";
+import type { Verdict } from "./verdicts.ts";
 
 export interface Report {
   readonly errors: number;
@@ -7,19 +8,37 @@ export interface Report {
   readonly notChecked: number;
   readonly unreadable: readonly UnreadFile[];
   readonly findings: readonly Finding[];
+  readonly verdicts: readonly Verdict[];
 }
 
-export function reportOn(findings: readonly Finding[], unreadable: readonly UnreadFile[]): Report {
+export function reportOn(
+  { findings, verdicts }: Pick<Report, "findings" | "verdicts">,
+  unreadable: readonly UnreadFile[],
+): Report {
   const count = (severity: Finding["severity"]): number =>
     findings.filter((finding) => finding.severity === severity).length;
-  return { errors: count("error"), warnings: count("warning"), notChecked: count("not checked"), unreadable, findings };
+  return {
+    errors: count("error"),
+    warnings: count("warning"),
+    notChecked: count("not checked"),
+    unreadable,
+    findings,
+    verdicts,
+  };
 }
 
-export function exitStatus({ unreadable, errors }: Report): number {
-  return unreadable.length > 0 ? 2 : errors > 0 ? 1 : 0;
+/** With `onlyOurs`, a group that our nodeup is not seen to set up counts as an error, and so does having none. */
+export function exitStatus({ unreadable, errors, verdicts }: Report, onlyOurs: boolean): number {
+  const nodes = verdicts.filter(({ verdict }) => verdict !== "no node");
+  const allOurs = nodes.length > 0 && nodes.every(({ verdict }) => verdict === "set up by our nodeup");
+  return unreadable.length > 0 ? 2 : errors > 0 || (onlyOurs && !allOurs) ? 1 : 0;
 }
 
-export function renderText({ findings, errors, warnings, notChecked, unreadable }: Report): string {
+export function describeVerdict({ cluster, group, verdict, reason }: Verdict): string {
+  return `${cluster ? `${cluster}/` : ""}${group}: ${verdict}${reason && `${verdict === "set up by our nodeup" ? "," : ":"} ${reason}`}`;
+}
+
+export function renderText({ findings, verdicts, errors, warnings, notChecked, unreadable }: Report): string {
   const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? "" : "s"}`;
   const lines = findings.flatMap(({ severity, code, file, path, message, consequence, fix }) => [
     `${severity} ${code} ${file}${path && `: ${path}`}`,
@@ -27,6 +46,7 @@ export function renderText({ findings, errors, warnings, notChecked, unreadable 
     ...(fix ? [`  consequence: ${consequence}`, `  fix: ${fix}`] : []),
     "",
   ]);
+  if (verdicts.length > 0) lines.push(...verdicts.map(describeVerdict), "");
   const unread = unreadable.length > 0 ? `, ${counted(unreadable.length, "file")} not read` : "";
   lines.push(`${counted(errors, "error")}, ${counted(warnings, "warning")}, ${notChecked} not checked${unread}`);
   // A name in a file must not be able to forge a line or drive the terminal.

@@ -32,3 +32,6 @@ export function any(answers: readonly Answer[]): Answer {
 export function all(answers: readonly Answer[]): Answer {
   return not(any(answers.map(not)));
 }
+
+/** In the name of a symbol that stands for no resource of the given files. */
+export const UNRESOLVED = "known after apply";

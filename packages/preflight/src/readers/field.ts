@@ -1,5 +1,5 @@
 import { formatPath } from "@nodeboot/kops";
-import type { Place, Value } from "../model.ts";
+import type { About, Place, Value } from "../model.ts";
 import { isUnknown } from "../unknown.ts";
 
 /** A file that is not what it should be. */
@@ -22,23 +22,35 @@ function keyIn(map: Record<string, unknown>, key: string): string | undefined {
   return Object.hasOwn(map, key) ? key : Object.keys(map).find((name) => name.toLowerCase() === key.toLowerCase());
 }
 
+export interface Origin {
+  readonly file: string;
+  /** Tells the documents or resources of one file apart. */
+  readonly document?: string;
+  readonly about?: About | undefined;
+  /** How the file writes a key, where that is not how we ask for it. */
+  readonly spell?: (key: string) => string;
+}
+
 /** A part of a document that knows its path. Every part of something unknown is unknown, and of something absent, absent. */
 export class Field {
   readonly raw: unknown;
-  readonly file: string;
+  readonly #origin: Origin;
   readonly #steps: readonly PropertyKey[];
-  readonly #document: string;
 
-  /** `document` tells the documents of one file apart. */
-  constructor(raw: unknown, file: string, document = "", steps: readonly PropertyKey[] = []) {
+  constructor(raw: unknown, origin: Origin, steps: readonly PropertyKey[] = []) {
     this.raw = raw ?? undefined;
-    this.file = file;
-    this.#document = document;
+    this.#origin = origin;
     this.#steps = steps;
   }
 
+  get file(): string {
+    return this.#origin.file;
+  }
+
   get at(): Place {
-    return { file: this.file, path: [this.#document, formatPath(this.#steps)].filter(Boolean).join(" ") };
+    const { file, document, about, spell } = this.#origin;
+    const steps = this.#steps.map((step) => (spell && typeof step === "string" ? spell(step) : step));
+    return { file, path: [document, formatPath(steps)].filter(Boolean).join(" "), about };
   }
 
   get exists(): boolean {
@@ -94,7 +106,12 @@ export class Field {
 
   /** Other content at the same place. */
   holding(raw: unknown): Field {
-    return new Field(raw, this.file, this.#document, this.#steps);
+    return new Field(raw, this.#origin, this.#steps);
+  }
+
+  /** The same, as it counts for these instance groups. */
+  about(about: About | undefined): Field {
+    return new Field(this.raw, { ...this.#origin, about }, this.#steps);
   }
 
   fault(complaint: string): Unreadable {
@@ -108,6 +125,6 @@ export class Field {
   }
 
   #child(raw: unknown, step: PropertyKey): Field {
-    return new Field(raw, this.file, this.#document, [...this.#steps, step]);
+    return new Field(raw, this.#origin, [...this.#steps, step]);
   }
 }

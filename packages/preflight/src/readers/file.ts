@@ -1,33 +1,58 @@
 import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
-import { configHash, parseBootConfig, parseNodeupConfig } from "@nodeboot/kops";
+import { tooLarge } from "@nodeboot/daemon";
+import { CONFIG_SIZE_LIMIT, fromBase64, isCompressed } from "@nodeboot/kops";
 import { notChecked } from "../findings.ts";
-import type { Model, NodeRole, Statement } from "../model.ts";
+import type { Model, NodeRole, Place, Statement } from "../model.ts";
 import { readAwsCluster } from "./cluster-api.ts";
 import { parseDocuments } from "./documents.ts";
 import { Field, isMap, Unreadable } from "./field.ts";
-import { readInstanceGroup, readKopsCluster } from "./kops.ts";
+import { readNodeClass, readNodePool } from "./karpenter.ts";
+import { readKopsCluster } from "./kops.ts";
+import { readNodeupConfig } from "./nodeup-config.ts";
 import { policyIn, readStatements } from "./policy.ts";
-import { fromBase64, isCompressed, looksLikeUserData, readUserData } from "./user-data.ts";
+import type { Resource } from "./resources/catalogue.ts";
+import { isTerraformJson, readTerraform, refuseTerraformSource } from "./terraform/index.ts";
+import { looksLikeUserData, readBoot, readUserData } from "./user-data.ts";
 
-/** What a file holds. Templates and policies make sense only together with those of the other files. */
+/** What a file holds. All but `model` make sense only together with the other files. */
 export interface Content {
   readonly model?: Partial<Model>;
   readonly template?: Field;
-  readonly policy?: { readonly at: Field["at"]; readonly statements: readonly Statement[] };
+  readonly resources?: readonly Resource[];
+  /** Those with one `cluster` are one role's. */
+  readonly policy?:
+    | undefined
+    | { readonly at: Place; readonly statements: readonly Statement[]; readonly cluster?: string | undefined };
+  readonly kopsCluster?: Field;
+  readonly instanceGroup?: Field;
 }
 
-const OBJECTS = new Map([
-  ["kops cluster", readKopsCluster],
-  ["kops instancegroup", readInstanceGroup],
-  ["infrastructure awscluster", readAwsCluster],
-]);
-const KINDS =
-  "a CloudFormation template, a kOps or AWSCluster manifest, an IAM policy, user data or a nodeupconfig.yaml";
+/** The file is sound, as far as we know, but of no kind that we read. */
+export class Unrecognised extends Unreadable {}
 
-/** Chooses the reader by the content alone. */
-export async function readContent(bytes: Buffer, file: string, role: NodeRole | undefined): Promise<Content[]> {
-  const at = { file, path: "" };
-  const text = legacyHookDecode(bytes, "utf-8").replace(/\r\n?/g, "\n");
+const OBJECTS = new Map<string, (document: Field) => Content | Promise<Content>>([
+  ["kops cluster", (kopsCluster) => ({ kopsCluster, model: readKopsCluster(kopsCluster) })],
+  ["kops instancegroup", (instanceGroup) => ({ instanceGroup })],
+  ["infrastructure awscluster", (document) => ({ model: readAwsCluster(document) })],
+  ["karpenter ec2nodeclass", async (document) => ({ model: await readNodeClass(document) })],
+  ["karpenter nodepool", (document) => ({ model: readNodePool(document) })],
+]);
+/** Of these, a kind that we do not check is still no wrong file. */
+const KNOWN_GROUPS = /(^|\.)(cluster\.x-k8s\.io|karpenter\.sh|karpenter\.k8s\.aws)\//i;
+const KINDS =
+  "a CloudFormation template, a Terraform plan or state, a manifest of kOps, Karpenter or Cluster API, an IAM policy, user data or a nodeupconfig.yaml";
+
+export function decodeText(bytes: Uint8Array): string {
+  return legacyHookDecode(bytes, "utf-8").replace(/\r\n?/g, "\n");
+}
+
+/** Chooses the reader by the content alone. `group` is the instance group that the file's name names. */
+export async function readContent(bytes: Buffer, at: Place, role?: NodeRole, group?: string): Promise<Content[]> {
+  const { file } = at;
+  const text = decodeText(bytes);
+  if (isTerraformJson(text)) return readTerraform(text, file);
+  refuseTerraformSource(text, file);
+  if (bytes.length > CONFIG_SIZE_LIMIT) throw tooLarge("it", CONFIG_SIZE_LIMIT);
   const userData = [bytes, Buffer.from(text), fromBase64(text)].find(
     (candidate) => candidate && (isCompressed(candidate) || looksLikeUserData(candidate.toString())),
   );
@@ -35,44 +60,42 @@ export async function readContent(bytes: Buffer, file: string, role: NodeRole | 
 
   const documents = parseDocuments(text)
     .filter(isMap)
-    .map((document) => new Field(document, file));
+    .map((document) => new Field(document, { file }));
   const [first] = documents;
-  if (first?.get("NodeupConfigHash").or(first.get("InstanceGroupRole")).exists) {
-    return [{ model: { userData: [{ at, parts: [], boot: parseBootConfig(text) }] } }];
-  }
-  if (first?.get("KubeletConfig").or(first.get("KeypairIDs")).exists) {
-    const hashes = [bytes, text, `${text.trim()}\n`].map(configHash);
-    return [{ model: { configs: [{ at, hashes, config: parseNodeupConfig(text) }] } }];
-  }
-  const contents = documents
-    .flatMap((document) => (document.get("kind").raw === "List" ? document.get("items").items() : document))
-    .map((document) => ({ document, content: readDocument(document, role) }));
-  if (contents.every(({ content }) => !content))
-    throw new Unreadable(documents.length === 0 && !text.trim() ? "it is empty" : `it is not ${KINDS}`);
-  if (contents.filter(({ content }) => content?.template).length > 1)
-    throw new Unreadable("it holds more than one template");
-  const others = new Set(
-    contents.flatMap(({ document, content }) => (content ? [] : (document.get("kind").text ?? "no kind"))),
+  if (first?.get("NodeupConfigHash").or(first.get("InstanceGroupRole")).exists)
+    return [{ model: { userData: [{ parts: [], ...readBoot(text, at) }] } }];
+  if (first?.get("KubeletConfig").or(first.get("KeypairIDs")).exists)
+    return [{ model: readNodeupConfig(text, bytes, at, group) }];
+
+  const objects = documents.flatMap((document) =>
+    document.get("kind").raw === "List" ? document.get("items").items() : document,
   );
-  const skipped =
-    others.size > 0 ? [notChecked("NOT_READ", at, `documents of other kinds: ${[...others].join(", ")}`)] : [];
-  return [...contents.flatMap(({ content }) => content ?? []), { model: { findings: skipped } }];
+  const contents = await Promise.all(objects.map(async (document) => readDocument(document, at, role)));
+  const others = objects.filter((_, index) => !contents[index]);
+  if (
+    others.length === objects.length &&
+    !others.some((document) => KNOWN_GROUPS.test(document.get("apiVersion").text ?? ""))
+  )
+    throw new Unrecognised(documents.length === 0 && !text.trim() ? "it is empty" : `it is not ${KINDS}`);
+  if (contents.filter((content) => content?.template).length > 1)
+    throw new Unreadable("it holds more than one template");
+  const kinds = [...new Set(others.map((document) => document.get("kind").text ?? "no kind"))].join(", ");
+  const findings = kinds ? [notChecked("NOT_READ", at, `documents of other kinds: ${kinds}`)] : [];
+  return [...contents.flatMap((content) => content ?? []), { model: { findings } }];
 }
 
-function readDocument(document: Field, role: NodeRole | undefined): Content | undefined {
-  const { file, at } = document;
+function readDocument(document: Field, at: Place, role: NodeRole | undefined): Content | Promise<Content> | undefined {
   const kind = document.get("kind").text;
   if (kind !== undefined) {
     const [group] = document.get("apiVersion").text?.split(/[./]/) ?? [];
-    const named = new Field(document.raw, file, `${kind}/${document.get("metadata", "name").text ?? ""}`);
-    const model = OBJECTS.get(`${group} ${kind}`.toLowerCase())?.(named);
-    return model && { model };
+    const name = [at.path, `${kind}/${document.get("metadata", "name").text ?? ""}`].filter(Boolean).join(" ");
+    return OBJECTS.get(`${group} ${kind}`.toLowerCase())?.(new Field(document.raw, { file: at.file, document: name }));
   }
   if (isMap(document.get("Resources").raw) || document.get("AWSTemplateFormatVersion").exists)
     return { template: document };
   const statements = policyIn(document).get("Statement");
   if (statements.exists) {
-    if (!role) throw new Unreadable("it is an IAM policy; say whose, with --role=control-plane or --role=node");
+    if (!role) throw new Unrecognised("it is an IAM policy; say whose, with --role=control-plane or --role=node");
     const policy = { at: statements.at, statements: readStatements(statements) };
     // A worker joins with no permission at all.
     return role === "control-plane" ? { policy } : {};

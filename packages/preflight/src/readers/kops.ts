@@ -1,19 +1,19 @@
-import { PROTOKUBE_ACTIONS } from "@nodeboot/kops";
 import { error, notChecked } from "../findings.ts";
-import type { Group, KeeperRole, Model, Volume } from "../model.ts";
+import type { Group, KeeperRole, Model, UserData, Value, Volume } from "../model.ts";
 import { parseDocuments } from "./documents.ts";
 import { type Field, Unreadable } from "./field.ts";
-import { allowEverywhere, readStatements } from "./policy.ts";
+import { readStatements } from "./policy.ts";
 
 const CLUSTER_LABEL = "kops.k8s.io/cluster";
 const ROLES = new Map<string, { role: Group["role"]; rootGib: string }>([
   ["master", { role: "control-plane", rootGib: "64" }],
   ["controlplane", { role: "control-plane", rootGib: "64" }],
-  ["apiserver", { role: "other", rootGib: "128" }],
+  ["apiserver", { role: "api-server", rootGib: "128" }],
   ["node", { role: "worker", rootGib: "128" }],
   ["bastion", { role: "other", rootGib: "32" }],
 ]);
 const ETCD_GIB = "20";
+const [MIME_MESSAGE_BYTES, MIME_PART_BYTES] = [100, 125];
 
 /** Takes v1alpha2's field names and v1alpha3's. */
 export function readKopsCluster(document: Field): Partial<Model> {
@@ -26,9 +26,10 @@ export function readKopsCluster(document: Field): Partial<Model> {
   const dns = setting("topology").get("dns");
   const withoutDns = (typeof dns.raw === "object" ? dns.get("type") : dns).is("none");
   const gossips = !withoutDns && /\.k8s\.local\.?$/.test(name);
-  const provider = spec.get("cloudProvider");
-  const cloud = typeof provider.raw === "object" ? provider.entries()[0]?.[0] : provider.text;
-  if (cloud && cloud.toLowerCase() !== "aws") return { refused: [{ at: provider.at, what: `the cloud ${cloud}` }] };
+  const cloud = otherCloud(document);
+  if (cloud) return { clusters: [{ name, cloud }] };
+  const everyGroup = { cluster: name, groups: "all" } as const;
+  const irsa = spec.get("iam", "useServiceAccountExternalPermissions");
 
   const balancer = spec.get("api", "loadBalancer");
   const calico = networking.entries().some(([key]) => key.toLowerCase() === "calico");
@@ -45,17 +46,22 @@ export function readKopsCluster(document: Field): Partial<Model> {
       {
         name,
         zoneId: zone?.includes(".") ? undefined : zone,
+        dnsZone: spec.get("dnsZone").about(everyGroup).value,
         withoutRecord: withoutDns || gossips,
+        kubernetesVersion: spec.get("kubernetesVersion").text,
+        irsa: irsa.is("true") ? irsa.at : undefined,
         calico: calico
           ? {
-              mode: networking.get("calico", "encapsulationMode").value,
+              mode: networking.get("calico", "encapsulationMode").about(everyGroup).value,
               ipv6Only: Boolean(setting("nonMasqueradeCIDR").text?.includes(":")),
             }
           : undefined,
         apiTargetGroups: balancer.get("class").is("network") ? balancer.get("additionalSecurityGroups").texts() : [],
       },
     ],
-    refused: gossips ? [{ at: named.at, what: "gossip DNS, which a name in .k8s.local turns on" }] : [],
+    refused: gossips
+      ? [{ at: named.about(everyGroup).at, what: "gossip DNS, which a name in .k8s.local turns on" }]
+      : [],
     keeperRoles: [controlPlaneRole(spec, name)],
     roleNames: ["masters", "nodes"].map((prefix) => ({
       name: { at: named.at, text: `${prefix}.${name}` },
@@ -70,7 +76,21 @@ export function readKopsCluster(document: Field): Partial<Model> {
   };
 }
 
-/** kOps grants the role all that protokube needs, so only what the spec adds can take anything away. */
+export function otherCloud(cluster: Field): Value | undefined {
+  const provider = cluster.get("spec", "cloudProvider");
+  const text = typeof provider.raw === "object" ? provider.entries()[0]?.[0] : provider.text;
+  return text && text.toLowerCase() !== "aws" ? { at: provider.at, text } : undefined;
+}
+
+export function clusterOf(group: Field): string | undefined {
+  return group.get("metadata", "labels", CLUSTER_LABEL).text?.toLowerCase();
+}
+
+export function groupName(group: Field): string {
+  return group.get("metadata", "name").text ?? "the instance group";
+}
+
+/** With what the spec adds to the policy that kOps writes. */
 function controlPlaneRole(spec: Field, cluster: string): KeeperRole {
   const ofRole = (key: string): Field => spec.get(key, "master").or(spec.get(key, "control-plane"));
   const added = ofRole("additionalPolicies");
@@ -80,12 +100,13 @@ function controlPlaneRole(spec: Field, cluster: string): KeeperRole {
   } catch (cause) {
     throw cause instanceof Unreadable ? added.fault(`must hold a JSON list of statements: ${cause.message}`) : cause;
   }
-  const granted = PROTOKUBE_ACTIONS.map(({ action }) => action);
+
   return {
     at: added.exists ? added.at : spec.at,
     name: `masters.${cluster}`,
     cluster,
-    statements: [allowEverywhere(granted, spec), ...readStatements(added.holding(statements))],
+    statements: readStatements(added.holding(statements)),
+    byKops: true,
     unseen: ofRole("externalPolicies").texts(),
     unseenBoundary: spec.get("iam", "permissionsBoundary").text,
   };
@@ -93,7 +114,7 @@ function controlPlaneRole(spec: Field, cluster: string): KeeperRole {
 
 export function readInstanceGroup(document: Field): Partial<Model> {
   const spec = document.get("spec");
-  const name = document.get("metadata", "name").text ?? "the instance group";
+  const name = groupName(document);
   const label = document.get("metadata", "labels", CLUSTER_LABEL);
   const { role, rootGib } = ROLES.get(spec.get("role").text?.toLowerCase().replace("-", "") ?? "") ?? {};
   const [options, profile] = [spec.get("instanceMetadata"), spec.get("iam", "profile")];
@@ -102,7 +123,7 @@ export function readInstanceGroup(document: Field): Partial<Model> {
     text: options.get(key).text ?? byKops,
   });
   const root = (key: string): string | undefined => spec.get(`rootVolume${key}`).or(spec.get("rootVolume", key)).text;
-  const override = spec.get("securityGroupOverride");
+  const [override, additions] = [spec.get("securityGroupOverride"), spec.get("additionalUserData")];
   const untagged = { consequence: "kOps refuses the instance group" };
 
   return {
@@ -112,6 +133,7 @@ export function readInstanceGroup(document: Field): Partial<Model> {
         name,
         cluster: label.text?.toLowerCase(),
         tool: "kops",
+        instanceGroup: name,
         role: role ?? "other",
         metadata: {
           endpoint: { at: options.at, text: undefined },
@@ -138,10 +160,12 @@ export function readInstanceGroup(document: Field): Partial<Model> {
       }),
       ...spec.get("volumes").items().map(additionalVolume),
     ],
-    userData: spec
-      .get("additionalUserData")
-      .items()
-      .map((part) => ({ at: part.get("content").at, parts: part.get("content").texts(), boot: undefined })),
+    userData: [
+      ...additions
+        .items()
+        .map((part) => ({ at: part.get("content").at, parts: part.get("content").texts(), boot: undefined })),
+      { at: additions.at, parts: [], boot: undefined, size: sizeWith(additions, role) },
+    ],
     findings: [
       !label.text &&
         error("TAG_MISSING", label.at, `${name} names no cluster`, {
@@ -161,6 +185,19 @@ export function readInstanceGroup(document: Field): Partial<Model> {
         notChecked("PORT_BLOCKED", override.at, `the rules of ${override.text} are not in these files`),
     ].filter((finding) => finding !== false),
   };
+}
+
+/** kOps's script differs by release, CA and proxy. A worker's also holds the CA, and a bastion has none. */
+function sizeWith(additions: Field, role: Group["role"]): UserData["size"] {
+  const [least, most] = role === "other" ? [0, 0] : role === "worker" ? [4500, 7000] : [3500, 5500];
+  const parts = additions
+    .items()
+    .map(
+      (part) =>
+        MIME_PART_BYTES + Buffer.byteLength(["name", "type", "content"].map((key) => part.get(key).text).join("")),
+    );
+  const added = parts.reduce((sum, bytes) => sum + bytes, MIME_MESSAGE_BYTES);
+  return { least: least + added, most: most + added };
 }
 
 /** kOps raises too low a figure of a root or etcd volume to the least that EC2 takes. */

@@ -1,4 +1,4 @@
-import type { Statement } from "../model.ts";
+import type { Place, Statement } from "../model.ts";
 import { isUnknown } from "../unknown.ts";
 import type { Field } from "./field.ts";
 
@@ -26,7 +26,7 @@ export function readStatements(list: Field): Statement[] {
   });
 }
 
-export function allowEverywhere(actions: readonly string[], { at }: Field): Statement {
+export function allowEverywhere(actions: readonly string[], { at }: { readonly at: Place }): Statement {
   const everywhere = { resources: ["*"], exceptResources: false, conditional: false };
   return { at, effect: "allow", actions, exceptActions: false, ...everywhere };
 }

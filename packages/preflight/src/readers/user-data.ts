@@ -1,35 +1,59 @@
 import { DaemonError } from "@nodeboot/daemon";
-import { parseBootConfig, parseUserData } from "@nodeboot/kops";
+import { mergeNodeConfigs, readNodeConfigs } from "@nodeboot/eks";
+import { isCompressed, parseBootConfig, parseUserData } from "@nodeboot/kops";
 import type { Place, UserData } from "../model.ts";
-import { isUnknown } from "../unknown.ts";
+import { isUnknown, replaceUnknown } from "../unknown.ts";
 import { Unreadable } from "./field.ts";
 
 const FIRST_LINE = /^\s*(#!|#cloud-(config|boothook)|#include|content-type:|mime-version:)/i;
-
-export function isCompressed(bytes: Uint8Array): boolean {
-  return bytes[0] === 0x1f && bytes[1] === 0x8b;
-}
+const BARE_NODE_CONFIG =
+  /^apiVersion: *["']?node\.eks\.aws\/|^\s*\{\s*"(apiVersion": *"node\.eks\.aws\/|kind": *"NodeConfig")/;
 
 export function looksLikeUserData(text: string): boolean {
-  return FIRST_LINE.test(text);
-}
-
-/** EC2 takes and returns user data in base64. */
-export function fromBase64(text: string): Buffer | undefined {
-  const compact = text.replace(/\s/g, "");
-  return compact.length % 4 === 0 && /^[A-Za-z\d+/]+={0,2}$/.test(compact) ? Buffer.from(compact, "base64") : undefined;
+  return (
+    FIRST_LINE.test(text) ||
+    [text, /^apiVersion:.*/m.exec(text)?.[0] ?? ""].some((start) => BARE_NODE_CONFIG.test(start))
+  );
 }
 
 export async function readUserData(bytes: Uint8Array, at: Place): Promise<UserData> {
   try {
-    const parsed = await parseUserData(bytes);
-    const { parts, bootConfig } = parsed;
-    if (bootConfig !== undefined)
-      return { at, parts, parsed, boot: isUnknown(bootConfig) ? "unread" : parseBootConfig(bootConfig) };
-    return { at, parts, boot: parts.some((part) => part.includes("kube_env.yaml")) ? "unread" : undefined };
+    const [parsed, eks] = [await parseUserData(bytes), await readNodeConfigs(bytes)];
+    const { bootConfig } = parsed;
+    const hasSymbols = !isCompressed(bytes) && parsed.parts.some(isUnknown);
+    const least = hasSymbols ? Buffer.byteLength(replaceUnknown(Buffer.from(bytes).toString(), "")) : bytes.length;
+    const flags = mergeNodeConfigs(eks.configs).kubelet?.flags ?? [];
+    const isEks = eks.configs.length + eks.faults.length + eks.skipped.length > 0;
+    const common = {
+      at,
+      eks,
+      hasSymbols: hasSymbols || /\$\{\w+\}|\{\{/.test(parsed.parts.join()),
+      parts: isEks ? [...eks.scripts, flags.join("\n")] : parsed.parts,
+      size: { least, most: least },
+    };
+    if (bootConfig === undefined)
+      return { ...common, boot: parsed.parts.some((part) => part.includes("kube_env.yaml")) ? "unread" : undefined };
+    return isUnknown(bootConfig) ? { ...common, boot: "unread" } : { ...common, parsed, ...readBoot(bootConfig, at) };
   } catch (error) {
     throw error instanceof DaemonError
       ? new Unreadable([at.path, error.message].filter(Boolean).join(": "), at.file)
       : error;
   }
+}
+
+/** A boot config says whose it is. */
+export function readBoot(text: string, at: Place): Pick<UserData, "at" | "boot"> {
+  const boot = parseBootConfig(text);
+  const { ClusterName, InstanceGroupName = at.file } = boot.ok ? boot.value : {};
+  return {
+    at: { ...at, about: at.about ?? { cluster: ClusterName?.toLowerCase(), groups: [InstanceGroupName] } },
+    boot,
+  };
+}
+
+/** The types of access entry that give a node the name that its kubelet asks for. */
+export function entryTypesFor(userData: UserData | undefined, isWindows: boolean): string[] {
+  if (isWindows) return ["EC2_WINDOWS"];
+  if (userData?.parts.some((part) => /instance-id|InstanceIdNodeName/.test(part))) return ["EC2_LINUX", "EC2"];
+  return mergeNodeConfigs(userData?.eks?.configs ?? []).featureGates?.InstanceIdNodeName ? ["EC2"] : ["EC2_LINUX"];
 }

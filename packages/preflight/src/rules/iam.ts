@@ -1,7 +1,17 @@
-import { type NeededAction, PROTOKUBE_ACTIONS, statementFor } from "@nodeboot/kops";
-import { error, type Finding, notChecked } from "../findings.ts";
-import type { KeeperRole, Model, Statement } from "../model.ts";
+import {
+  capabilitiesOf,
+  leastStatements,
+  type NeededAction,
+  NEWEST_RELEASE,
+  PROTOKUBE_ACTIONS,
+  releaseNamedBy,
+  statementFor,
+} from "@nodeboot/kops";
+import { error, type Finding, notChecked, warning } from "../findings.ts";
+import type { Given, KeeperRole, Model, Statement } from "../model.ts";
+import { allowEverywhere } from "../readers/policy.ts";
 import { all, type Answer, any, isUnknown, not } from "../unknown.ts";
+import { factsAbout, hasRecord, kopsVersionOf } from "./clusters.ts";
 import { anyApplies, applies, type Request } from "./policy-evaluation.ts";
 import { partitionIn, REAL_PARTITION } from "./regions.ts";
 
@@ -15,23 +25,46 @@ interface Verdict {
   readonly deniedBy: Statement | undefined;
 }
 
-/** `givenZone` is the id that protokube is told, which spares it the search. */
-export function checkIam(model: Model, givenZone: string | undefined): Finding[] {
+/** The zone id that protokube is told spares it the search. */
+export function checkIam(model: Model, { zoneId: givenZone, release: flag }: Given): Finding[] {
   const actions = PROTOKUBE_ACTIONS.filter(({ onlyToFindZone }) => !(givenZone && onlyToFindZone));
   const names = new Set(model.clusters.flatMap(({ name }) => name ?? []));
-  return model.keeperRoles.flatMap((role) => {
-    const cluster = role.cluster ?? (names.size === 1 ? [...names][0] : undefined);
-    const facts = model.clusters.filter(({ name }) => name !== undefined && name === cluster);
-    if (facts.some(({ withoutRecord }) => withoutRecord)) return [];
+  const clusterOf = (role: KeeperRole): string | undefined =>
+    role.cluster ?? (names.size === 1 ? [...names][0] : undefined);
+  const written = new Set(model.keeperRoles.filter(({ cluster, byKops }) => cluster && !byKops).map(clusterOf));
+  return model.keeperRoles.flatMap((given) => {
+    const cluster = clusterOf(given);
+    const facts = factsAbout(model, cluster);
+    if (!hasRecord(model, cluster) || (given.byKops && written.has(cluster))) return [];
     const zone = (givenZone ?? facts.find(({ zoneId }) => zoneId)?.zoneId)?.replace(/^\/?hostedzone\//, "");
+    const irsa = facts.find((it) => it.irsa)?.irsa;
+    const version = flag ? `${flag}.x` : kopsVersionOf(model, cluster);
+    const told = version ? releaseNamedBy(version) : undefined;
+    const isTaken = told && capabilitiesOf("name" in told ? told.name : NEWEST_RELEASE).irsaTakesRoute53;
+    const granted = actions
+      .map(({ action }) => action)
+      .filter((action) => !irsa || isTaken === false || !action.startsWith("route53:"));
+    const ofKops = model.keeperRoles.find((other) => other.byKops && other.cluster === cluster);
+    const role = {
+      ...given,
+      statements: [...given.statements, ...(given.byKops ? [allowEverywhere(granted, given)] : [])],
+      // A folder has the policy that kOps writes, and only the spec says what else is attached.
+      unseen: [...new Set([...given.unseen, ...(given.cluster && ofKops ? ofKops.unseen : [])])],
+    };
     // An emulator's partition, or one newer than we know, cannot be told from the region.
-    const written = partitionOfArns(role);
-    return checkRole(
-      role,
-      actions,
-      zone,
-      REAL_PARTITION.test(written) ? (partitionIn(model, cluster) ?? written) : written,
+    const ofArns = partitionOfArns(role);
+    const partition = REAL_PARTITION.test(ofArns) ? (partitionIn(model, cluster) ?? ofArns) : ofArns;
+    const findings = checkRole(role, actions, zone, partition);
+    const lacking = findings.filter(
+      ({ severity, message }) => irsa && severity === "error" && message.includes("is not allowed route53:"),
     );
+    const others = findings
+      .filter((finding) => !lacking.includes(finding))
+      .map((finding) => (irsa ? finding : { ...finding, about: { cluster, groups: "workers" as const } }));
+    if (!irsa || lacking.length === 0) return others;
+    const message = `from kOps 1.37, IRSA leaves ${role.name} without the Route53 actions that protokube needs`;
+    const fix = `add to spec.additionalPolicies.control-plane ${JSON.stringify(leastStatements(partition, givenZone, "route53:"))}`;
+    return [...others, (isTaken ? error : warning)("ROUTE53_NOT_GRANTED", irsa, message, { fix })];
   });
 }
 

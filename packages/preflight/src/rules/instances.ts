@@ -48,7 +48,15 @@ export function checkMetadata({ groups }: Model): Finding[] {
 
 export function checkTags({ groups }: Model): Finding[] {
   return groups.flatMap((group) => {
-    const { name, role, tags, cluster } = group;
+    const { name, role, tool, tags, cluster } = group;
+    if (tool === "unknown")
+      return [
+        notChecked(
+          "TAG_MISSING",
+          group.at,
+          `nothing says that ${name} holds nodes of kOps or EKS, so their rules are not applied`,
+        ),
+      ];
     if (!tags || role === "other") return [];
     if (!role && !cluster)
       return [notChecked("TAG_MISSING", tags.at, `neither its tags nor its name say that ${name} holds nodes`)];
@@ -56,10 +64,15 @@ export function checkTags({ groups }: Model): Finding[] {
     return missingTags(group, tags.values).map(([tag, consequence]) =>
       inDoubt
         ? notChecked("TAG_MISSING", tags.at, `${name} may lack ${tag}; some of its tags are not resolved`)
-        : error("TAG_MISSING", tags.at, `${name} does not give its instances ${tag}`, {
-            consequence,
-            fix: "add it to the group's Tags with PropagateAtLaunch, or to the template's instance tags",
-          }),
+        : error(
+            "TAG_MISSING",
+            tag.startsWith("the role") ? { ...tags.at, about: undefined } : tags.at,
+            `${name} does not give its instances ${tag}`,
+            {
+              consequence,
+              fix: "add it to the group's Tags with PropagateAtLaunch, or to the template's instance tags",
+            },
+          ),
     );
   });
 }
@@ -78,7 +91,7 @@ function missingTags({ role, tool }: Group, tags: ReadonlyMap<string, string>): 
       `the role tag (${ROLE_TAG_PREFIX}control-plane)`,
       "protokube does not count it as control plane, so its peers remove its address",
     ]);
-  } else if (role !== "control-plane" && !tags.has(`${ROLE_TAG_PREFIX}node`)) {
+  } else if ((role ?? "worker") === "worker" && !tags.has(`${ROLE_TAG_PREFIX}node`)) {
     missing.push([
       `the role tag (${ROLE_TAG_PREFIX}${role ? "node" : "ROLE"})`,
       "kOps's tools do not see the instance as a node of that role",

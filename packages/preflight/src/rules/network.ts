@@ -33,12 +33,13 @@ function checkTraffic(
   traffic: NamedTraffic,
 ): Finding[] {
   const blocked = {
-    in: new Map<Group, string[]>(),
-    out: new Map<Group, string[]>(),
-    maybe: new Map<Group, string[]>(),
+    in: new Map<Group, Group[]>(),
+    out: new Map<Group, Group[]>(),
+    maybe: new Map<Group, Group[]>(),
   };
-  const note = (notes: Map<Group, string[]>, group: Group, { name }: Group): unknown =>
-    notes.get(group)?.push(name) ?? notes.set(group, [name]);
+  const note = (notes: Map<Group, Group[]>, group: Group, peer: Group): unknown =>
+    notes.get(group)?.push(peer) ?? notes.set(group, [peer]);
+  const names = (peers: readonly Group[]): string => peers.map(({ name }) => name).join(", ");
   for (const [from, to] of pairs) {
     const passes = firewall.passes(from, to, traffic);
     if (passes.in === "no") note(blocked.in, to, from);
@@ -48,11 +49,18 @@ function checkTraffic(
   const placeOf = (group: Group): Group["at"] => group.securityGroups[0]?.at ?? group.at;
   const refusal =
     (direction: string, fix: string) =>
-    ([group, peers]: [Group, string[]]): Finding =>
+    ([group, peers]: [Group, Group[]]): Finding =>
       error(
         code,
-        placeOf(group),
-        `no security group of ${group.name} lets ${traffic.name} ${direction} ${peers.join(", ")}`,
+        // It is the sender that cannot join.
+        {
+          ...placeOf(group),
+          about: {
+            cluster: group.cluster,
+            groups: (direction === "in from" ? peers : [group]).flatMap(({ instanceGroup }) => instanceGroup ?? []),
+          },
+        },
+        `no security group of ${group.name} lets ${traffic.name} ${direction} ${names(peers)}`,
         {
           fix: `add an ${fix} rule for ${traffic.name} that names their security group`,
         },
@@ -64,7 +72,7 @@ function checkTraffic(
       notChecked(
         code,
         placeOf(group),
-        `${traffic.name} from ${peers.join(", ")} to ${group.name} depends on rules or values that are in none of these files`,
+        `${traffic.name} from ${names(peers)} to ${group.name} depends on rules or values that are in none of these files`,
       ),
     ),
   ];

@@ -3,19 +3,8 @@ import type { Import } from "../../model.ts";
 import { isUnknown, replaceUnknown, symbol } from "../../unknown.ts";
 import { matchesWildcard } from "../../wildcard.ts";
 import type { Field } from "../field.ts";
+import type { Resource } from "../resources/catalogue.ts";
 import { Evaluator, localSymbol } from "./intrinsics.ts";
-
-export interface Resource {
-  /** What `Ref` gives. */
-  readonly id: string;
-  readonly name: string;
-  /** In lower case, without `aws::`. */
-  readonly type: string;
-  readonly whole: Field;
-  readonly properties: Field;
-  /** False when it has a condition that could not be evaluated. */
-  readonly certain: boolean;
-}
 
 interface Export {
   readonly stack: Stack;
@@ -48,6 +37,7 @@ export class Stack {
       this.#evaluate(whole.get("Metadata"));
       return {
         id: localSymbol(name, whole.file),
+        aliases: [],
         name,
         type: (whole.get("Type").text ?? "").toLowerCase().replace(/^aws::/, ""),
         whole,
@@ -112,33 +102,5 @@ export class Stack {
     const fits = (pattern: string, text: string): boolean =>
       isUnknown(pattern) && replaceUnknown(pattern, "") !== "" && matchesWildcard(replaceUnknown(pattern, "*"), text);
     return offered.filter(({ stack, name: theirs }) => stack !== this && (fits(name, theirs) || fits(theirs, name)));
-  }
-}
-
-/** The resources of all the given stacks. */
-export class Catalogue {
-  readonly all: readonly Resource[];
-  readonly #byId: Map<string, Resource>;
-  readonly #byType = new Map<string, Resource[]>();
-
-  constructor(resources: readonly Resource[]) {
-    this.all = resources;
-    this.#byId = new Map(resources.map((resource) => [resource.id, resource]));
-    for (const resource of resources) {
-      if (!this.#byType.get(resource.type)?.push(resource)) this.#byType.set(resource.type, [resource]);
-    }
-  }
-
-  ofType(...types: string[]): Resource[] {
-    return types.flatMap((type) => this.#byType.get(type) ?? []);
-  }
-
-  /** What `reference` names: by `Ref`, or by the name in `nameProperty` or an ARN that ends in it. */
-  named(reference: string | undefined, type: string, nameProperty?: string): Resource | undefined {
-    if (reference === undefined) return undefined;
-    const resource = this.#byId.get(reference);
-    if (resource || !nameProperty) return resource?.type === type ? resource : undefined;
-    const name = reference.replace(/^arn:.*\//, "");
-    return this.ofType(type).find(({ properties }) => properties.get(nameProperty).raw === name);
   }
 }

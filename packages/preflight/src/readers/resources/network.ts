@@ -1,7 +1,7 @@
 import type { FirewallRule, Group, Model } from "../../model.ts";
 import { isUnknown, symbol } from "../../unknown.ts";
 import type { Field } from "../field.ts";
-import type { Catalogue, Resource } from "./stacks.ts";
+import type { Catalogue, Resource } from "./catalogue.ts";
 
 const SECURITY_GROUP = "ec2::securitygroup";
 const TARGET_GROUP = "elasticloadbalancingv2::targetgroup";

@@ -1,5 +1,5 @@
 import type { Field } from "../field.ts";
-import type { Catalogue, Resource } from "./stacks.ts";
+import type { Catalogue, Resource } from "./catalogue.ts";
 
 /** Instances that are launched alike, whichever resources say how. */
 export interface Launch {
@@ -7,6 +7,8 @@ export interface Launch {
   readonly owner: Resource;
   /** In the shape of LaunchTemplateData. Undefined when the template is in none of the files. */
   readonly data: Field | undefined;
+  /** A managed node group may leave it all to EKS. */
+  readonly needsNoTemplate?: boolean;
   readonly subnets: readonly string[];
   /** Those that the owner passes on to its instances. */
   readonly tags: readonly Field[];
@@ -18,13 +20,15 @@ const CONFIGURATION = "autoscaling::launchconfiguration";
 export function findLaunches(catalogue: Catalogue): Launch[] {
   const used = new Set<Resource | undefined>();
   const dataOf = (resource: Resource | undefined): Field | undefined =>
-    resource?.type === TEMPLATE ? resource.properties.get("LaunchTemplateData") : resource?.properties;
+    resource?.type === TEMPLATE
+      ? resource.properties.get("LaunchTemplateData").or(resource.properties)
+      : resource?.properties;
   const templateOf = ({ properties }: Resource): Field | undefined => {
     const mixed = properties.get("MixedInstancesPolicy", "LaunchTemplate", "LaunchTemplateSpecification");
     const wanted = properties.get("LaunchTemplate").or(mixed);
-    const reference = wanted.get("LaunchTemplateId").or(wanted.get("LaunchTemplateName")).text;
+    const references = ["LaunchTemplateId", "Id", "LaunchTemplateName", "Name"].map((key) => wanted.get(key).text);
     const template =
-      catalogue.named(reference, TEMPLATE, "LaunchTemplateName") ??
+      references.map((reference) => catalogue.named(reference, TEMPLATE, "LaunchTemplateName")).find(Boolean) ??
       catalogue.named(properties.get("LaunchConfigurationName").text, CONFIGURATION, "LaunchConfigurationName");
     used.add(template);
     return dataOf(template);
@@ -51,9 +55,16 @@ export function findLaunches(catalogue: Catalogue): Launch[] {
       .items()
       .map((data) => ({ owner, data, subnets: data.get("SubnetId").text?.split(/, */) ?? [], tags: [] })),
   );
+  const managed = catalogue.ofType("eks::nodegroup").map((owner) => ({
+    owner,
+    data: templateOf(owner),
+    needsNoTemplate: !owner.properties.get("LaunchTemplate").exists,
+    subnets: owner.properties.get("Subnets").texts(),
+    tags: [],
+  }));
   const spare = catalogue
     .ofType(TEMPLATE, CONFIGURATION)
     .filter((owner) => !used.has(owner))
     .map((owner) => ({ owner, data: dataOf(owner), subnets: [], tags: [] }));
-  return [...groups, ...instances, ...fleets, ...spare];
+  return [...groups, ...instances, ...fleets, ...managed, ...spare];
 }

@@ -1,9 +1,9 @@
 import { notChecked } from "../../findings.ts";
 import type { ClusterFacts, Group, KeeperRole, Model, Statement } from "../../model.ts";
-import { isUnknown } from "../../unknown.ts";
+import { isUnknown, UNRESOLVED } from "../../unknown.ts";
 import { type Field, isMap } from "../field.ts";
 import { allowEverywhere, readStatements } from "../policy.ts";
-import type { Catalogue, Resource } from "./stacks.ts";
+import type { Catalogue, Resource } from "./catalogue.ts";
 
 const MANAGED = "iam::managedpolicy";
 /** Of Amazon's own policies, those whose names say enough. */
@@ -14,10 +14,20 @@ const AMAZON_POLICIES = new Map([
   ["AmazonEC2ReadOnlyAccess", "ec2:Describe*"],
 ]);
 
+export function profileIn(data: Field): string | undefined {
+  const given = data.get("IamInstanceProfile");
+  const names = isMap(given.raw) ? [given.get("Name").text, given.get("Arn").text] : [given.text];
+  return names.find((name) => name && !name.includes(UNRESOLVED)) ?? names.find(Boolean);
+}
+
+export function instanceRole(data: Field, catalogue: Catalogue): Resource | undefined {
+  const profile = catalogue.named(profileIn(data), "iam::instanceprofile", "InstanceProfileName");
+  return catalogue.named(profile?.properties.get("Roles").texts()[0], "iam::role", "RoleName");
+}
+
 /** The role of a control-plane group, with every policy that these files attach to it. */
 export function readKeeperRole({ name, cluster }: Group, data: Field, catalogue: Catalogue): Partial<Model> {
-  const given = data.get("IamInstanceProfile");
-  const reference = (isMap(given.raw) ? given.get("Name").or(given.get("Arn")) : given).text;
+  const [given, reference] = [data.get("IamInstanceProfile"), profileIn(data)];
   if (reference === undefined) {
     return {
       keeperRoles: [
@@ -25,8 +35,7 @@ export function readKeeperRole({ name, cluster }: Group, data: Field, catalogue:
       ],
     };
   }
-  const profile = catalogue.named(reference, "iam::instanceprofile", "InstanceProfileName");
-  const role = catalogue.named(profile?.properties.get("Roles").texts()[0], "iam::role", "RoleName");
+  const role = instanceRole(data, catalogue);
   if (!role) {
     const message = `the role of ${name} is in none of these files; give its policy with --role`;
     return { findings: [notChecked("IAM_ACTION_MISSING", given.at, message)] };
@@ -48,7 +57,7 @@ export function factsOf(cluster: string, catalogue: Catalogue): ClusterFacts {
 }
 
 function withPolicies(role: Resource, cluster: string | undefined, catalogue: Catalogue): KeeperRole {
-  const policies = catalogue.ofType("iam::policy", "iam::rolepolicy", MANAGED);
+  const policies = catalogue.ofType("iam::policy", "iam::rolepolicy", "iam::attachment", MANAGED);
   const holdersOf = ({ properties }: Resource): string[] =>
     properties.get("Roles").or(properties.get("RoleName")).texts();
   const roleNamed = (holder: string): Resource | undefined => catalogue.named(holder, "iam::role", "RoleName");
@@ -60,21 +69,29 @@ function withPolicies(role: Resource, cluster: string | undefined, catalogue: Ca
     )
     .map((policy) => `${policy.name} (whose roles are not resolved)`);
 
-  const statements = attached.flatMap(statementsOf);
+  const [attachments, own] = [
+    attached.filter(({ type }) => type === "iam::attachment"),
+    attached.filter(({ type }) => type !== "iam::attachment"),
+  ];
+  const statements = own.flatMap(statementsOf);
+  const arns = [
+    role.properties.get("ManagedPolicyArns"),
+    ...attachments.map(({ properties }) => properties.get("PolicyArn")),
+  ];
   for (const inline of role.properties.get("Policies").items()) {
     statements.push(...readStatements(inline.get("PolicyDocument", "Statement")));
   }
-  for (const arn of role.properties.get("ManagedPolicyArns").items()) {
-    const own = catalogue.named(arn.text, MANAGED, "ManagedPolicyName");
+  for (const arn of arns.flatMap((list) => list.items())) {
+    const managed = catalogue.named(arn.text, MANAGED, "ManagedPolicyName");
     const amazons = AMAZON_POLICIES.get(arn.text?.split(":iam::aws:policy/")[1] ?? "");
-    if (own) statements.push(...statementsOf(own));
+    if (managed) statements.push(...statementsOf(managed));
     else if (amazons) statements.push(allowEverywhere([amazons], arn));
     else unseen.push(arn.text ?? "");
   }
   const boundaryArn = role.properties.get("PermissionsBoundary").text;
   const boundary = catalogue.named(boundaryArn, MANAGED, "ManagedPolicyName");
   return {
-    at: (attached[0] ?? role).whole.at,
+    at: (own.find(({ name }) => !name.includes("additional")) ?? own[0] ?? role).whole.at,
     name: role.properties.get("RoleName").text ?? role.name,
     cluster,
     statements,

@@ -1,0 +1,109 @@
+import { GiB } from "@nodeboot/daemon";
+import { judgeNodeLabel, parseQuantity } from "@nodeboot/kops";
+import { error, type Finding, notChecked, warning } from "../findings.ts";
+import type { Model, Place, Value, Volume } from "../model.ts";
+import type { Field } from "./field.ts";
+import { entryTypesFor, readUserData } from "./user-data.ts";
+
+const OWN_LABELS = /^kubernetes\.io\/hostname$|karpenter\.sh\/(?!capacity-type$)/;
+
+/** Karpenter adds the cluster's NodeConfig to the user data of every family but Custom. */
+export async function readNodeClass(document: Field): Promise<Partial<Model>> {
+  const [spec, name] = [document.get("spec"), document.get("metadata", "name").text ?? document.file];
+  const [alias] = spec
+    .get("amiSelectorTerms")
+    .items()
+    .flatMap((term) => term.get("alias").texts());
+  const family = (spec.get("amiFamily").text ?? alias?.split("@")[0] ?? "custom").toLowerCase();
+  const script = spec.get("userData");
+  const read = script.text === undefined ? [] : [await readUserData(Buffer.from(script.text), script.at)];
+  const userData = read.map((data) => ({
+    ...data,
+    eksNode: { getsClusterFromElsewhere: family !== "custom", runsNodeadm: family === "al2023" },
+  }));
+  const options = spec.get("metadataOptions");
+  const option = (key: string, byKarpenter?: string): Value => ({
+    at: options.get(key).at,
+    text: options.get(key).text ?? byKarpenter,
+  });
+  const isKops = userData.some(({ boot }) => boot);
+  const role = spec.get("role");
+  return {
+    groups: [
+      {
+        at: document.at,
+        name,
+        cluster: undefined,
+        tool: isKops ? "kops" : "eks",
+        role: "worker",
+        metadata: {
+          endpoint: option("httpEndpoint"),
+          tokens: option("httpTokens", "required"),
+          hopLimit: option("httpPutResponseHopLimit"),
+          ipv6: option("httpProtocolIPv6"),
+          instanceTags: option("instanceMetadataTags"),
+        },
+        securityGroups: [],
+        ownsFirewall: false,
+        subnets: [],
+        apiPort: 443,
+      },
+    ],
+    nodeClasses: [name],
+    userData,
+    volumes: spec
+      .get("blockDeviceMappings")
+      .items()
+      .map((mapping) => volumeOf(mapping.get("ebs"))),
+    eksNodes: isKops
+      ? []
+      : [
+          {
+            at: role.or(spec.get("instanceProfile")).at,
+            name,
+            cluster: undefined,
+            role: role.text,
+            managed: false,
+            entryTypes: entryTypesFor(userData[0], family.startsWith("windows")),
+          },
+        ],
+  };
+}
+
+function volumeOf(ebs: Field): Volume {
+  const size = ebs.get("volumeSize").text;
+  const bytes = parseQuantity(size);
+  const [type, iops, throughput] = ["volumeType", "iops", "throughput"].map((key) => ebs.get(key).text);
+  // Karpenter rounds up to whole GiB.
+  return { at: ebs.at, type, size: bytes > 0 ? String(Math.ceil(bytes / GiB)) : size, iops, throughput };
+}
+
+export function readNodePool(document: Field): Partial<Model> {
+  const template = document.get("spec", "template");
+  const labels = template.get("metadata", "labels").entries();
+  return {
+    nodeClassRefs: [template.get("spec", "nodeClassRef", "name").value],
+    findings: labels.flatMap(([key, { at, text = "" }]) => labelFindings(key, text, at)),
+  };
+}
+
+/** Karpenter keeps a restricted label from kubelet, so what matters is whether it takes the NodePool. */
+function labelFindings(key: string, value: string, at: Place): Finding[] {
+  if (`${key}${value}`.includes("${")) return [notChecked("NODE_LABEL_REFUSED", at, "this label holds a variable")];
+  const verdict = judgeNodeLabel(key, value);
+  const advice = {
+    consequence: "Karpenter refuses the NodePool, and launches no node for it",
+    fix: "use a valid label in a domain of your own",
+  };
+  if (verdict.status === "invalid")
+    return [error("NODE_LABEL_REFUSED", at, `${key} with its value is not a valid label`, advice)];
+  if (OWN_LABELS.test(key)) return [error("NODE_LABEL_REFUSED", at, `${key} is Karpenter's to set`, advice)];
+  if (verdict.status !== "restricted" || /(kops\.k8s\.io|node-restriction\.kubernetes\.io)\//.test(key)) return [];
+  const fix = verdict.permittedSpelling ? `write ${verdict.permittedSpelling} instead` : advice.fix;
+  return [
+    warning("NODE_LABEL_REFUSED", at, `${key} is in a reserved domain`, {
+      consequence: `before 1.9, ${advice.consequence}`,
+      fix,
+    }),
+  ];
+}

@@ -1,0 +1,169 @@
+import { parseNodeupConfig, roleOf } from "@nodeboot/kops";
+import type { Draft, Model } from "../model.ts";
+import { type Field, isMap } from "./field.ts";
+import { distributionNamedBy } from "./image-names.ts";
+
+const UNWRITTEN = "written by kOps";
+const ASSETS = [
+  "kubelet",
+  "kubectl",
+  "ecr-credential-provider-linux-amd64",
+  "runc.amd64",
+  "containerd.tgz",
+  "cni.tgz",
+  "crictl-.tgz",
+  "nerdctl-.tgz",
+];
+const KEYSETS = [
+  "kubernetes-ca",
+  "apiserver-aggregator-ca",
+  "service-account",
+  "etcd-clients-ca",
+  "etcd-clients-ca-cilium",
+  ...["main", "events"].flatMap((etcd) => [`etcd-manager-ca-${etcd}`, `etcd-peers-ca-${etcd}`]),
+];
+const NETWORKS = ["amazonVPC", "calico", "cilium", "cni", "flannel", "kindnet", "kubeRouter"];
+
+/**
+ * What kOps would serve to this group, so that nodeup's own checks can judge it. The operator's settings are as written.
+ * What kOps works out, such as assets and keys, is only a placeholder.
+ */
+export function draftConfigs(group: Field, cluster: Field | undefined): Partial<Model> {
+  const [own, { about }] = [group.get("spec"), group.at];
+  const shared = (cluster ?? group.holding({})).about(about).get("spec");
+  const boot = {
+    CloudProvider: "aws",
+    ClusterName: cluster?.get("metadata", "name").text?.toLowerCase() ?? about?.cluster,
+    InstanceGroupRole: own.get("role").text?.replace("-", "") ?? "",
+    NodeupConfigHash: "",
+    ConfigServer: { servers: [], CACertificates: UNWRITTEN },
+    ConfigBase: shared.get("configBase").or(shared.get("configStore", "base")).text ?? "s3://",
+  };
+  const role = roleOf(boot);
+  if (!role) return {};
+
+  const forRole = (list: Field): Field[] =>
+    list.items().filter((item) => {
+      const roles = item
+        .get("roles")
+        .texts()
+        .map((name) => roleOf({ ...boot, InstanceGroupRole: name.replace("-", "") }));
+      return roles.length === 0 || roles.includes(role);
+    });
+  const hooks = [own, shared].map((spec) => forRole(spec.get("hooks")));
+  const fileAssets = [own, shared].flatMap((spec) => forRole(spec.get("fileAssets")));
+  const mounts = own.get("volumeMounts").items();
+  const ofControlPlane =
+    role === "ControlPlane" ? [shared.get("masterKubelet").or(shared.get("controlPlaneKubelet"))] : [];
+  const kubelets = [shared.get("kubelet"), ...ofControlPlane, own.get("kubelet")];
+  const containerds = [shared.get("containerd"), own.get("containerd")];
+  const networks = NETWORKS.filter((name) => shared.get("networking", name).exists);
+  const dns = shared.get("topology").or(shared.get("networking", "topology")).get("dns");
+  const usesNoneDNS = (typeof dns.raw === "object" ? dns.get("type") : dns).is("none");
+  const everyKeyset = Object.fromEntries(KEYSETS.map((name) => [name, UNWRITTEN]));
+  const taints = [...kubelets.flatMap((kubelet) => kubelet.get("taints").texts()), ...own.get("taints").texts()];
+
+  const config = {
+    ClusterName: boot.ClusterName ?? "cluster",
+    KubernetesVersion: shared.get("kubernetesVersion").text ?? "",
+    Assets: { amd64: ASSETS.map((name) => `${"0".repeat(64)}@https://assets.invalid/${name}`) },
+    CAs: everyKeyset,
+    KeypairIDs: everyKeyset,
+    KubeletConfig: {
+      podManifestPath: "/etc/kubernetes/manifests",
+      shutdownGracePeriod: "30s",
+      ...overlay(kubelets),
+      taints,
+    },
+    KubeProxy: shared.get("kubeProxy", "enabled").is("false")
+      ? undefined
+      : { image: "kube-proxy", cpuRequest: "100m", ...overlay([shared.get("kubeProxy")]) },
+    containerdConfig: { version: "2.1.0", sandboxImage: "pause", ...overlay(containerds) },
+    Networking: { serviceClusterIPRange: "100.64.0.0/13", ...Object.fromEntries(networks.map((name) => [name, {}])) },
+    UsesKubenet: shared.get("networking", "kubenet").exists,
+    usesNoneDNS,
+    NTPUnmanaged: shared.get("ntp", "managed").is("false"),
+    UpdatePolicy: own.get("updatePolicy").or(shared.get("updatePolicy")).text ?? "automatic",
+    packages: [shared, own].flatMap((spec) => spec.get("packages").texts()),
+    SysctlParameters: [own, shared].flatMap((spec) => spec.get("sysctlParameters").texts()),
+    Hooks: hooks.map((list) => list.map(hookOf)),
+    FileAssets: fileAssets.map(({ raw }) => raw),
+    VolumeMounts: mounts.map(({ raw }) => raw),
+    ...(role !== "Node" && apiServerPart(shared)),
+    ...(role === "ControlPlane" && controlPlanePart(shared)),
+  };
+
+  const mentioning = (words: string | undefined, { at }: Field): Draft["places"] => (words ? [{ words, at }] : []);
+  const keysOf = (section: string, parts: readonly Field[]): Draft["places"] =>
+    parts
+      .toReversed()
+      .flatMap((part) => part.entries().flatMap(([key, setting]) => mentioning(`${section}.${key}`, setting)));
+  const places = [
+    ...mentioning("the distribution", own.get("image")),
+    ...hooks.flatMap((list, index) =>
+      list.flatMap((hook, at) =>
+        [`hook "${hook.get("name").text}"`, `Hooks[${index}][${at}]`].flatMap((words) => mentioning(words, hook)),
+      ),
+    ),
+    ...fileAssets.flatMap((asset, at) =>
+      [`fileAsset at ${asset.get("path").text} `, `FileAssets[${at}]`].flatMap((words) => mentioning(words, asset)),
+    ),
+    ...mounts.flatMap((mount) => mentioning(`volumeMount at ${mount.get("path").text} `, mount)),
+    ...keysOf("KubeletConfig", kubelets),
+    ...mentioning("KubeletConfig.taints", own.get("taints")),
+    ...keysOf("containerdConfig", containerds),
+    ...keysOf("KubeProxy", [shared.get("kubeProxy")]),
+  ];
+  const text = JSON.stringify(config, (_, value: unknown) => (typeof value === "bigint" ? Number(value) : value));
+  const draft = {
+    at: group.at,
+    boot: { ...boot, APIServerIPs: usesNoneDNS ? ["192.0.2.1"] : [] },
+    config: parseNodeupConfig(text),
+    hasCluster: cluster !== undefined,
+    distribution: distributionNamedBy(own.get("image").text ?? ""),
+    places,
+  };
+  return { drafts: [draft] };
+}
+
+/** Later parts win, key by key, and so do their feature gates. */
+function overlay(parts: readonly Field[]): Record<string, unknown> {
+  const merged: Record<string, unknown> = {};
+  for (const [key, { raw }] of parts.flatMap((part) => part.entries())) {
+    const earlier = Object.hasOwn(merged, key) ? merged[key] : undefined;
+    if (raw !== undefined && key !== "__proto__")
+      merged[key] = isMap(raw) && isMap(earlier) ? { ...earlier, ...raw } : raw;
+  }
+  return merged;
+}
+
+/** v1alpha2 says `disabled`. */
+function hookOf(hook: Field): object {
+  const { disabled, ...rest } = overlay([hook]);
+  return disabled === true ? { ...rest, enabled: false } : rest;
+}
+
+function apiServerPart(spec: Field): object {
+  const KubeAPIServer = { image: "kube-apiserver", securePort: 443, env: spec.get("kubeAPIServer", "env").raw };
+  const Authentication = spec.get("authentication", "aws").exists ? { aws: {} } : undefined;
+  return {
+    APIServerConfig: {
+      ClusterDNSDomain: "cluster.local",
+      ServiceAccountPublicKeys: UNWRITTEN,
+      KubeAPIServer,
+      Authentication,
+    },
+  };
+}
+
+function controlPlanePart(spec: Field): object {
+  return {
+    ControlPlaneConfig: {
+      KubeControllerManager: { image: "kube-controller-manager" },
+      KubeScheduler: { image: "kube-scheduler" },
+    },
+    EtcdClusterNames: ["main", "events"],
+    channelsManifest: "s3://channels.yaml",
+    discoveryServiceWithUniverse: spec.get("serviceAccountIssuerDiscovery", "discoveryService").exists ? {} : undefined,
+  };
+}

@@ -1,0 +1,146 @@
+import { fromBase64 } from "@nodeboot/kops";
+import { notChecked } from "../../findings.ts";
+import { type Group, mergeModels, type Model, type Region, type Volume } from "../../model.ts";
+import { isUnknown } from "../../unknown.ts";
+import type { Field } from "../field.ts";
+import { readUserData } from "../user-data.ts";
+import type { Catalogue, Resource } from "./catalogue.ts";
+import { readEksAccess, readEksNodes } from "./eks.ts";
+import { readGroup, subnetOf, toolOf } from "./groups.ts";
+import { findLaunches, type Launch } from "./launches.ts";
+import { apiTargetGroups, readFirewall } from "./network.ts";
+import { factsOf, readKeeperRole, rolesNamedByKops } from "./roles.ts";
+
+/** Reads the resources of all files together, since one may hold the security groups or the role of another's instances. */
+export async function readResources(
+  catalogue: Catalogue,
+  fromKubeAws: ReadonlySet<string>,
+  parameters: ReadonlyMap<string, string>,
+): Promise<Model> {
+  const firewalls = mergeModels(catalogue.all.map((resource) => readFirewall(resource, catalogue)));
+  const launches = await Promise.all(
+    findLaunches(catalogue).map(async (launch) => {
+      const script = await userDataOf(launch.data?.get("UserData"));
+      return {
+        launch,
+        script,
+        tool: toolOf(launch, script.userData?.[0], catalogue, fromKubeAws.has(launch.owner.whole.file)),
+      };
+    }),
+  );
+  // A group that has lost its tags is still known by its company.
+  const kopsFiles = new Set(launches.flatMap(({ launch, tool }) => (tool === "kops" ? launch.owner.whole.file : [])));
+  const launched = launches.map(({ launch, script, tool }) => {
+    const group = readGroup(launch, catalogue, tool ?? (kopsFiles.has(launch.owner.whole.file) ? "kops" : "unknown"));
+    const facts = {
+      ...(group.cluster ? factsOf(group.cluster, catalogue) : { name: undefined }),
+      apiTargetGroups: group.ownsFirewall ? apiTargetGroups(launch.owner, group, firewalls.firewall, catalogue) : [],
+    };
+    return mergeModels([{ groups: [group], clusters: [facts] }, ...readLaunch(launch, group, script, catalogue)]);
+  });
+  const groups = launched.flatMap((part) => part.groups);
+  const files = new Set(catalogue.all.map(({ whole }) => whole.file));
+  return mergeModels([
+    firewalls,
+    ...launched,
+    ...(launched.some(({ keeperRoles }) => keeperRoles.length > 0) ? [] : rolesNamedByKops(catalogue)),
+    ...catalogue.all.map(readAlone),
+    readEksAccess(catalogue),
+    { regions: [...files].map((file) => regionOf(file, catalogue, groups, parameters)) },
+  ]);
+}
+
+function readLaunch(launch: Launch, group: Group, script: Partial<Model>, catalogue: Catalogue): Partial<Model>[] {
+  const { about } = group.at;
+  const [userData] = script.userData ?? [];
+  const onEks = group.tool === "eks" ? readEksNodes(launch, group, userData, catalogue) : undefined;
+  const data = launch.data?.about(about);
+  if (!data) {
+    const unseen = notChecked(
+      "NOT_READ",
+      launch.owner.whole.at,
+      `the launch template of ${group.name} is in none of these files`,
+    );
+    return [{ eksNodes: onEks && [onEks.nodes], findings: launch.needsNoTemplate ? [] : [unseen] }];
+  }
+  const disks = data.get("BlockDeviceMappings").items();
+  const elsewhere = notChecked(
+    "IAM_ACTION_MISSING",
+    group.at,
+    `${group.name} is kube-aws's, which has no kops-controller record`,
+  );
+  return [
+    {
+      volumes: disks.flatMap((disk) => (disk.get("Ebs").exists ? volumeOf(disk.get("Ebs"), "VolumeSize") : [])),
+      hostNames: [{ type: data.get("PrivateDnsNameOptions", "HostnameType").value, subnets: group.subnets }],
+      eksNodes: onEks && [onEks.nodes],
+      userData: userData && [
+        { ...userData, at: { ...userData.at, about: about ?? userData.at.about }, eksNode: onEks?.reader },
+      ],
+      findings: group.role === "other" ? [] : script.findings,
+    },
+    group.role !== "control-plane"
+      ? {}
+      : group.tool === "kops"
+        ? readKeeperRole(group, data, catalogue)
+        : { findings: [elsewhere] },
+  ];
+}
+
+async function userDataOf(field: Field | undefined): Promise<Partial<Model>> {
+  if (field?.text === undefined) return {};
+  const { at, text } = field;
+  const bytes = fromBase64(text);
+  if (bytes) return { userData: [await readUserData(bytes, at)] };
+  const why = isUnknown(text) ? `it depends on ${text.slice(0, 200)}` : "it is not base64";
+  return { findings: [notChecked("NODE_LABEL_REFUSED", at, `this user data cannot be read: ${why}`)] };
+}
+
+/** What one resource says by itself. */
+function readAlone(resource: Resource): Partial<Model> {
+  const { id, type, whole, properties } = resource;
+  switch (type) {
+    case "iam::role":
+      return { roleNames: [{ name: properties.get("RoleName").value, shortenedByKops: false }] };
+    case "ec2::volume":
+      return { volumes: [volumeOf(properties, "Size")] };
+    case "ec2::subnet": {
+      const subnets = [subnetOf(resource, id)];
+      return { hostNames: [{ type: properties.get("PrivateDnsNameOptionsOnLaunch", "HostnameType").value, subnets }] };
+    }
+    case "route53::hostedzone":
+      return { zones: [{ id, name: properties.get("Name").text ?? "" }] };
+    case "cloudformation::stack":
+      return {
+        findings: [notChecked("NOT_READ", whole.at, "a nested stack is not fetched; give its template as a file")],
+      };
+    default:
+      return {};
+  }
+}
+
+function volumeOf(volume: Field, sizeKey: string): Volume {
+  const [type, size, iops, throughput] = ["VolumeType", sizeKey, "Iops", "Throughput"].map(
+    (key) => volume.get(key).text,
+  );
+  return { at: volume.at, type, size, iops, throughput };
+}
+
+function regionOf(
+  file: string,
+  catalogue: Catalogue,
+  groups: readonly Group[],
+  parameters: ReadonlyMap<string, string>,
+): Region {
+  const own = catalogue.all.filter(({ whole }) => whole.file === file);
+  const zones = own
+    .filter(({ type }) => type.startsWith("ec2::"))
+    .map(({ properties }) => properties.get("AvailabilityZone").value);
+  const at = { file, path: "" };
+  const given = parameters.get("AWS::Region");
+  return {
+    region: (given ? undefined : zones.find(({ text }) => text && !isUnknown(text))) ?? { at, text: given },
+    cluster: groups.find((group) => group.at.file === file)?.cluster,
+    arns: own.flatMap(({ properties }) => properties.find(/^arn:/)),
+  };
+}

@@ -1,0 +1,81 @@
+import { type Field, isMap } from "../field.ts";
+import { completed } from "./references.ts";
+
+const DEPTH_LIMIT = 64;
+
+export type Attributes = Record<string, unknown>;
+
+/** One resource, of which `count` or `for_each` may have made several. */
+export interface Instance {
+  readonly address: string;
+  readonly type: string;
+  readonly isData: boolean;
+  /** With a symbol for each value that is known only after apply. */
+  readonly values: () => Attributes;
+}
+
+/** One instance of a module, with its source as far as a plan shows it. */
+export interface Module {
+  readonly source: Field;
+  /** Absent for the root. */
+  readonly caller?: { readonly module: Module; readonly call: Field };
+  /** By address within the module, without any index. */
+  readonly resources: Map<string, { readonly address: string; readonly known: Attributes }[]>;
+  readonly children: Map<string, { readonly address: string; readonly module: Module }[]>;
+}
+
+/** What will exist after apply, or for a state what exists. Data sources that have been read are among them. */
+export function instancesIn(document: Field): Instance[] {
+  const changes = new Map(
+    document
+      .get("resource_changes")
+      .items()
+      .map((change) => [change.get("address").text, change.get("change")]),
+  );
+  const instances: Instance[] = [];
+
+  const visit = (planned: Field, module: Module, depth: number): void => {
+    if (depth > DEPTH_LIMIT) throw planned.fault(`is nested more than ${DEPTH_LIMIT} levels deep`);
+    const prefix = module.caller ? `${planned.get("address").text}.` : "";
+    const sources = new Map(
+      module.source
+        .get("resources")
+        .items()
+        .map((source) => [source.get("address").text, source]),
+    );
+    for (const resource of planned.get("resources").items()) {
+      const [type = "", name = "", given = ""] = ["type", "name", "address"].map((key) => resource.get(key).text);
+      // Terraform 0.12 leaves the module out of a state's addresses.
+      const address = given.startsWith(prefix) ? given : prefix + given;
+      const isData = resource.get("mode").is("data");
+      const [local, known] = [`${isData ? "data." : ""}${type}.${name}`, resource.get("values").raw];
+      if (!isMap(known) || resource.get("deposed_key").exists) continue;
+      module.resources.set(local, [...(module.resources.get(local) ?? []), { address, known }]);
+      const unknown = changes.get(address)?.get("after_unknown").raw;
+      const values = (): Attributes =>
+        completed(known, unknown, sources.get(local)?.get("expressions").raw, { address, module });
+      instances.push({ address, type, isData, values });
+    }
+    for (const child of planned.get("child_modules").items()) {
+      const address = child.get("address").text ?? "";
+      const name = /^module\.([^.[]+)/.exec(address.slice(prefix.length))?.[1] ?? "";
+      const call = module.source.get("module_calls", name);
+      const inner = { ...emptyModule(call.get("module")), caller: { module, call } };
+      module.children.set(name, [...(module.children.get(name) ?? []), { address, module: inner }]);
+      visit(child, inner, depth + 1);
+    }
+  };
+
+  const isPlan = document.get("planned_values").exists;
+  if (isPlan) {
+    visit(document.get("prior_state", "values", "root_module"), emptyModule(document.holding({})), 0);
+    instances.splice(0, Infinity, ...instances.filter(({ isData }) => isData));
+  }
+  const values = document.get(isPlan ? "planned_values" : "values", "root_module");
+  visit(values, emptyModule(document.get("configuration", "root_module")), 0);
+  return instances;
+}
+
+function emptyModule(source: Field): Module {
+  return { source, resources: new Map(), children: new Map() };
+}

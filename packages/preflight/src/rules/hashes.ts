@@ -1,0 +1,44 @@
+import type { BootConfig } from "@nodeboot/kops";
+import { error, type Finding, notChecked } from "../findings.ts";
+import type { Model, Place, ServedConfig } from "../model.ts";
+import { groupsAt, isOnOtherCloud } from "./clusters.ts";
+
+interface Boot {
+  readonly at: Place;
+  readonly boot: BootConfig;
+}
+
+export function bootsIn({ userData }: Model): Boot[] {
+  return userData.flatMap(({ at, boot }) => (boot !== "unread" && boot?.ok ? { at, boot: boot.value } : []));
+}
+
+export function checkHashes(model: Model): Finding[] {
+  const [boots, configs] = [
+    bootsIn(model),
+    model.configs.filter(({ at }) => !isOnOtherCloud(model, at.about?.cluster)),
+  ];
+  const matches = ({ boot }: Boot, { hashes }: ServedConfig): boolean => hashes.includes(boot.NodeupConfigHash);
+  const spare = configs.filter((config) => !boots.some((boot) => matches(boot, config)));
+  const unmatched = boots.filter((boot) => !configs.some((config) => matches(boot, config)));
+  const isOnlyPair = boots.length === 1 && configs.length === 1;
+  const findings = unmatched.map(({ at, boot }) => {
+    const meant = configs.filter((config) => isOnlyPair || isMeantFor(boot, config, spare.includes(config)));
+    if (meant.length === 0)
+      return notChecked("CONFIG_HASH_MISMATCH", at, "its nodeupconfig.yaml is not among these files");
+    const actual = meant.map(({ at, hashes }) => `${at.file} hashes to ${hashes[0]}`).join(", and ");
+    return error("CONFIG_HASH_MISMATCH", at, `NodeupConfigHash is ${boot.NodeupConfigHash}, but ${actual}`);
+  });
+  const alone = spare.filter((config) => !isOnlyPair && !unmatched.some(({ boot }) => isMeantFor(boot, config, true)));
+  return [
+    ...findings,
+    ...alone.map(({ at }) => notChecked("CONFIG_HASH_MISMATCH", at, "its user data is not among these files")),
+  ];
+}
+
+/** A config that names no instance group is taken for any user data's, unless another's hash has claimed it. */
+function isMeantFor(boot: BootConfig, { at, config }: ServedConfig, isSpare: boolean): boolean {
+  if (!config.ok) return false;
+  const [group] = groupsAt(at);
+  const sameCluster = (boot.ClusterName ?? config.value.ClusterName) === config.value.ClusterName;
+  return sameCluster && (group === undefined ? isSpare : group === boot.InstanceGroupName);
+}

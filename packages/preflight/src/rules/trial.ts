@@ -1,0 +1,110 @@
+import { DaemonError } from "@nodeboot/daemon";
+import {
+  type BootConfig,
+  capabilitiesOf,
+  formatProblem,
+  isIpv6Only,
+  manifestUrls,
+  type NodeupConfig,
+  type Release,
+  reviewKubelet,
+} from "@nodeboot/kops";
+import { buildPlan } from "@nodeboot/plan/assemble.ts";
+import { realPath } from "@nodeboot/plan/components/file-assets.ts";
+import type { Distribution } from "@nodeboot/plan/distribution.ts";
+import { factsOfImage } from "@nodeboot/plan/facts.ts";
+import { checkGraph } from "@nodeboot/plan/graph.ts";
+import { specOf } from "@nodeboot/plan/spec.ts";
+import { pathsOf } from "@nodeboot/plan/task.ts";
+import { refuseOffSwitchIn, Unsupported } from "@nodeboot/plan/unsupported.ts";
+import { error, type Finding, notChecked, warning } from "../findings.ts";
+import type { Place } from "../model.ts";
+
+/** Nothing in the spec is wrong, but the instance is not for our nodeup. These are warnings. */
+const NOT_OURS = /^(CloudProvider|the ConfigBase|the role \w+ before)/;
+const NOT_OURS_ADVICE = { fix: "keep kOps's nodeup for this group, as a baked image does; see docs/support.md" };
+/** One of each layout, for an image whose name does not say. */
+const LIKELIEST: Distribution = { id: "ubuntu", version: "24.04" };
+const OTHERS: readonly Distribution[] = [
+  { id: "amzn", version: "2023" },
+  { id: "flatcar", version: "4000" },
+];
+const SOME_POD = "spec: { containers: [{ name: unread }] }";
+
+/** A config that nodeup's checks have been run on. */
+export interface Trial {
+  readonly at: Place;
+  readonly findings: readonly Finding[];
+  /** What was taken for granted, since the files do not say. */
+  readonly assumed: readonly string[];
+  /** Why the trial proves nothing, if so. */
+  readonly doubt?: string | undefined;
+}
+
+interface Subject {
+  readonly at: Place;
+  readonly config: NodeupConfig;
+  readonly boot: BootConfig | undefined;
+  readonly release: Release;
+  readonly distribution: Distribution | undefined;
+  readonly placeOf: (message: string) => Place;
+}
+
+export function tryPlan(subject: Subject): Trial {
+  const { at, config, distribution, placeOf } = subject;
+  const first = refusalsOn(distribution ?? LIKELIEST, subject);
+  const others = distribution || first.length === 0 ? [] : OTHERS.map((other) => refusalsOn(other, subject));
+  const isCertain = ({ message }: Finding): boolean =>
+    others.every((findings) => findings.some((other) => other.message === message));
+  const doubts = first
+    .filter((finding) => !isCertain(finding))
+    .map(({ message }) => `on some distributions, ${message}`);
+  const findings = [
+    ...first.filter(isCertain),
+    ...doubts.map((doubt) => notChecked("CONFIG_REFUSED", placeOf(doubt), doubt)),
+    ...reviewKubelet(config).warnings.map((problem) =>
+      warning("KUBELET_SETTING_REFUSED", placeOf(problem.path), formatProblem(problem)),
+    ),
+  ];
+  if (config.useIPBasedNodeNames && isIpv6Only(config.Networking)) {
+    const message = "nodes are named after IPv4 addresses in an IPv6-only cluster";
+    findings.push(
+      error("HOSTNAME_TYPE_INVALID", { ...at, path: "useIPBasedNodeNames" }, message, { fix: "turn it off" }),
+    );
+  }
+  return { at, findings, assumed: distribution ? [] : ["a supported distribution"], doubt: doubts[0] };
+}
+
+/** The checks that nodeup makes before it changes a machine. Keys, secrets and manifests are not read, and are taken as sound. */
+function refusalsOn(distribution: Distribution, { config, boot, release, placeOf }: Subject): Finding[] {
+  const standIns = (names: readonly string[], text: string): Record<string, string> =>
+    Object.fromEntries(names.map((name) => [name, text]));
+  const fetched = {
+    secrets: standIns(["encryptionconfig"], btoa("unread")),
+    signers: standIns(Object.keys(config.KeypairIDs), "unread"),
+    manifests: standIns(Object.keys(manifestUrls(config, boot ?? {})), SOME_POD),
+  };
+  const facts = factsOfImage(config.Assets.amd64 || !config.Assets.arm64 ? "amd64" : "arm64", distribution);
+  try {
+    refuseOffSwitchIn(config);
+    const { tasks } = buildPlan({ ...specOf(config, fetched, boot), release: capabilitiesOf(release), facts });
+    checkGraph(tasks.map((task) => ({ ...task, writes: pathsOf(task).map(realPath) })));
+    return [];
+  } catch (failure) {
+    if (failure instanceof Unsupported) return failure.names.map((what) => refusal(placeOf(what), what));
+    if (!(failure instanceof DaemonError)) throw failure;
+    const { code, message, hint: fix } = failure;
+    return [
+      code === "SWITCHED_OFF"
+        ? warning("CONFIG_REFUSED", placeOf(`${message} `), message, { fix: "drop that fileAsset when ours is to run" })
+        : error("CONFIG_REFUSED", placeOf(message), message, { fix }),
+    ];
+  }
+}
+
+export function refusal(at: Place, what: string): Finding {
+  const message = `nodeup does not support ${what}`;
+  return NOT_OURS.test(what)
+    ? warning("CONFIG_REFUSED", at, message, NOT_OURS_ADVICE)
+    : error("CONFIG_REFUSED", at, message);
+}

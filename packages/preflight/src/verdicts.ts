@@ -1,0 +1,105 @@
+import { roleOf } from "@nodeboot/kops";
+import type { Finding } from "./findings.ts";
+import type { Group, Model, Place } from "./model.ts";
+import { groupsAt } from "./rules/clusters.ts";
+import { bootsIn } from "./rules/hashes.ts";
+import type { Trial } from "./rules/trial.ts";
+
+/** These errors are real, but the node joins. */
+const HARMLESS_TO_A_JOIN: readonly Finding["code"][] = [
+  "CONFIG_REFUSED",
+  "CALICO_TRAFFIC_BLOCKED",
+  "API_GROUP_ON_WORKERS",
+];
+
+export interface Verdict {
+  readonly cluster: string | undefined;
+  readonly group: string;
+  readonly verdict: "set up by our nodeup" | "handed over" | "will not join" | "not checked" | "no node";
+  /** Why, or for a group that is set up, what was taken for granted. */
+  readonly reason: string;
+}
+
+interface Member {
+  readonly cluster: string | undefined;
+  readonly group: string;
+  role?: Group["role"];
+  readonly trials: Trial[];
+  readonly findings: Finding[];
+}
+
+/** One verdict for each of kOps's instance groups. A setting that only our nodeup mends becomes an error where it will not run. */
+export function judge(
+  model: Model,
+  trials: readonly Trial[],
+  findings: readonly Finding[],
+): { findings: Finding[]; verdicts: Verdict[] } {
+  const members = new Map<string, Member>();
+  const membersAt = (at: Place): Member[] =>
+    groupsAt(at).map((group) => {
+      const cluster = at.about?.cluster;
+      const member = members.get(`${cluster} ${group}`) ?? { cluster, group, trials: [], findings: [] };
+      members.set(`${cluster} ${group}`, member);
+      return member;
+    });
+  for (const { at, role, instanceGroup } of model.groups)
+    for (const member of instanceGroup ? membersAt(at) : []) member.role ??= role;
+  for (const { at, boot } of bootsIn(model))
+    for (const member of membersAt(at)) member.role ??= roleOf(boot) === "Node" ? "worker" : "control-plane";
+  for (const { at, boot } of model.userData) if (boot) membersAt(at);
+  for (const trial of trials) for (const member of membersAt(trial.at)) member.trials.push(trial);
+  for (const finding of findings) {
+    const { cluster, groups } = finding.about ?? {};
+    const inCluster = (): Member[] => [...members.values()].filter((member) => !cluster || member.cluster === cluster);
+    const concerned =
+      groups === "all"
+        ? inCluster()
+        : groups === "workers"
+          ? inCluster().filter(({ role }) => role === "worker")
+          : membersAt(finding);
+    for (const member of concerned) member.findings.push(finding);
+  }
+
+  const isRefusal = ({ code, severity }: Finding): boolean => code === "CONFIG_REFUSED" && severity !== "not checked";
+  const unmended = new Set(
+    [...members.values()]
+      .filter((member) => member.findings.some(isRefusal))
+      .flatMap((member) => member.findings.filter(({ code }) => code === "KUBELET_SETTING_REFUSED")),
+  );
+  const weighed = (finding: Finding): Finding => (unmended.has(finding) ? { ...finding, severity: "error" } : finding);
+
+  const verdicts = [...members.values()].map(({ cluster, group, role, trials, findings }): Verdict => {
+    const say = (verdict: Verdict["verdict"], reasons: readonly string[]): Verdict => {
+      const [first = "", ...more] = new Set(reasons);
+      return { cluster, group, verdict, reason: more.length > 0 ? `${first} (and ${more.length} more)` : first };
+    };
+    const stopping = findings
+      .map(weighed)
+      .filter(({ severity, code }) => severity === "error" && !HARMLESS_TO_A_JOIN.includes(code));
+    if (
+      role === "other" &&
+      trials.length === 0 &&
+      !findings.some(({ code, severity }) => code === "TAG_MISSING" && severity === "error")
+    )
+      return say("no node", ["it runs no nodeup"]);
+    if (stopping.length > 0)
+      return say(
+        "will not join",
+        stopping.map(({ code, message }) => `${message} (${code})`),
+      );
+    const refusals = findings.filter(isRefusal).toSorted((a, b) => a.severity.localeCompare(b.severity));
+    if (refusals.length > 0)
+      return say(
+        "handed over",
+        refusals.map(({ message }) => message),
+      );
+    const [best] = trials.filter(({ doubt }) => !doubt).toSorted((a, b) => a.assumed.length - b.assumed.length);
+    if (!best)
+      return say("not checked", [
+        trials[0]?.doubt ?? "neither its manifest nor its nodeupconfig.yaml is among these files",
+      ]);
+    return say("set up by our nodeup", best.assumed.length > 0 ? [`given ${best.assumed.join(" and ")}`] : []);
+  });
+  const rank = ({ cluster = "", group }: Verdict): string => `${cluster} ${group}`;
+  return { findings: findings.map(weighed), verdicts: verdicts.sort((a, b) => rank(a).localeCompare(rank(b), "en")) };
+}
