@@ -10,7 +10,7 @@ t.test("the report gives the code, the place, the consequence and the fix", asyn
   t.equal(status, 1);
   t.match(
     stdout,
-    /^error PORT_BLOCKED stack.json: Resources.MasterTemplate.*\n {2}.*3988.*\n {2}consequence: .+\n {2}fix: .+\n\n1 error, 0 warnings, 0 not checked\n$/,
+    /^error PORT_BLOCKED stack.json: Resources.MasterTemplate.*\n {2}.*3988.*\n {2}consequence: .+\n {2}fix: .+\n\n(shop.example.org\/.*\n){2}\n1 error, 0 warnings, 0 not checked\n$/,
   );
   const forged = template((p) => Object.assign(p.Nodes, { AutoScalingGroupName: "nodes\n\x1b[2Jerror", Tags: [] }));
   t.match((await run({ forged })).stdout, "nodes??[2Jerror");
@@ -67,6 +67,32 @@ t.test("a file that cannot be read exits 2 with the cause, and the others are st
   t.match(await run({}, "absent.yaml"), { status: 2, stderr: /cannot read absent.yaml: ENOENT/ });
   t.match(await run({}), { status: 2, stderr: "USAGE" });
   t.match(await run({ broken }, "--role=chef"), { status: 2, stderr: "--role must be" });
+});
+
+t.test("SARIF gives each finding its rule, level and line", async (t) => {
+  const text = manifests(({ nodes }) => (nodes.kubelet = { networkPluginName: "cni" })).replace(
+    "cloudProvider: aws",
+    "cloudProvider: aws\n  dnsZone: example.net",
+  );
+  const { status, stdout } = await run({ "my cluster.yaml": text.replaceAll("\n", "\r\n"), bad: "" }, "--output=sarif");
+  const {
+    version,
+    runs: [{ tool, results, invocations }],
+  } = JSON.parse(stdout);
+  const shown = results.map(({ ruleId, level, locations: [{ physicalLocation }] }) => [
+    tool.driver.rules.find(({ id }) => id === ruleId).id,
+    level,
+    physicalLocation.artifactLocation.uri,
+    text.split("\n")[physicalLocation.region.startLine - 1].trim(),
+  ]);
+  t.same(shown, [
+    ["DNS_ZONE_WRONG", "error", "my%20cluster.yaml", "dnsZone: example.net"],
+    ["KUBELET_SETTING_REFUSED", "warning", "my%20cluster.yaml", "networkPluginName: cni"],
+  ]);
+  t.match(
+    { status, version, invocations },
+    { status: 2, version: "2.1.0", invocations: [{ executionSuccessful: false }] },
+  );
 });
 
 t.test("the manual lists every code", async (t) => {

@@ -59,3 +59,13 @@ export const awsCluster = (spec = {}) => ({
   metadata: { name: "capi" },
   spec: { region: "eu-west-1", ...spec },
 });
+
+/** The verdict lines, without the cluster's name. */
+export async function verdicts(files, ...flags: string[]): Promise<string[]> {
+  const { stdout } = await run(files, ...flags);
+  return (
+    stdout
+      .match(/^\S+: (set up|handed over|will not join|not checked|no node).*/gm)
+      ?.map((line) => line.replace(/^[^:]*\//, "")) ?? []
+  );
+}

@@ -83,9 +83,12 @@ t.test("user data beside its config", async (t) => {
   await finds(t, "another role", await pair((_, boot) => (boot.InstanceGroupRole = "Bastion")), [
     /^error CONFIG_REFUSED script: .*InstanceGroupRole Bastion/,
   ]);
-  for (const InstanceGroupRole of ["ControlPlane", "APIServer"]) {
-    const fromStore = { InstanceGroupRole, ConfigBase: "s3://state/cluster", ConfigServer: undefined };
-    await finds(t, InstanceGroupRole, await pair((_, boot) => Object.assign(boot, fromStore)), []);
+  for (const role of ["ControlPlane", "APIServer"]) {
+    const node = await sandbox.addStoreNode({ role, controller: false });
+    let config;
+    node.store.put = (_, text) => (config = text);
+    node.configure();
+    await finds(t, role, { boot: readFileSync(node.conf, "utf8"), config }, []);
   }
   await finds(t, "a wrong type", await pair((config) => (config.KubeletConfig.maxPods = "many")), [
     /^error CONFIG_REFUSED config: KubeletConfig.maxPods/,

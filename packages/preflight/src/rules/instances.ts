@@ -8,7 +8,7 @@ import {
 } from "@nodeboot/kops";
 import { error, type Finding, notChecked, warning } from "../findings.ts";
 import type { Group, Model, Value } from "../model.ts";
-import { isUnknown } from "../unknown.ts";
+import { isUnknown, UNRESOLVED } from "../unknown.ts";
 
 const SWITCH = ["enabled", "disabled"];
 const HOST_NAME_TYPES = ["ip-name", "resource-name"];
@@ -25,7 +25,9 @@ export function checkMetadata({ groups }: Model): Finding[] {
     const oneOf = (value: Value, choices: string[]): Finding[] =>
       check(value, choices.join(" or "), (text) => choices.includes(text));
     const findings = [
-      ...[endpoint, ipv6, instanceTags].flatMap((value) => oneOf(value, SWITCH)),
+      ...oneOf(endpoint, SWITCH),
+      // No join depends on these, and a plan often leaves them to AWS.
+      ...[ipv6, instanceTags].flatMap((value) => (value.text?.includes(UNRESOLVED) ? [] : oneOf(value, SWITCH))),
       ...oneOf(tokens, ["required", "optional"]),
       ...check(
         hopLimit,
@@ -33,7 +35,7 @@ export function checkMetadata({ groups }: Model): Finding[] {
         (text) => /^\d+$/.test(text) && Number(text) >= 1 && Number(text) <= 64,
       ),
     ];
-    if (role === "other") return findings;
+    if (role === "other") return findings.filter(({ severity }) => severity === "error");
     if (endpoint.text === "disabled")
       findings.push(error("METADATA_DISABLED", endpoint.at, `${name} has the metadata service turned off`));
     else if (tokens.text === "optional")
@@ -49,7 +51,7 @@ export function checkMetadata({ groups }: Model): Finding[] {
 export function checkTags({ groups }: Model): Finding[] {
   return groups.flatMap((group) => {
     const { name, role, tool, tags, cluster } = group;
-    if (tool === "unknown")
+    if (tool === "unknown" && group.metadata)
       return [
         notChecked(
           "TAG_MISSING",

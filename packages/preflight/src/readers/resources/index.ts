@@ -1,7 +1,7 @@
 import { fromBase64 } from "@nodeboot/kops";
 import { notChecked } from "../../findings.ts";
 import { type Group, mergeModels, type Model, type Region, type Volume } from "../../model.ts";
-import { isUnknown } from "../../unknown.ts";
+import { isUnknown, UNRESOLVED } from "../../unknown.ts";
 import type { Field } from "../field.ts";
 import { readUserData } from "../user-data.ts";
 import type { Catalogue, Resource } from "./catalogue.ts";
@@ -59,7 +59,7 @@ function readLaunch(launch: Launch, group: Group, script: Partial<Model>, catalo
     const unseen = notChecked(
       "NOT_READ",
       launch.owner.whole.at,
-      `the launch template of ${group.name} is in none of these files`,
+      `the launch template of ${group.name} is in none of these files, or is ${UNRESOLVED}`,
     );
     return [{ eksNodes: onEks && [onEks.nodes], findings: launch.needsNoTemplate ? [] : [unseen] }];
   }
@@ -101,6 +101,8 @@ function readAlone(resource: Resource): Partial<Model> {
   const { id, type, whole, properties } = resource;
   switch (type) {
     case "iam::role":
+      // Terraform keeps the name that it makes from a prefix within the limit.
+      if (isUnknown(properties.get("RoleName").raw) && properties.get("NamePrefix").exists) return {};
       return { roleNames: [{ name: properties.get("RoleName").value, shortenedByKops: false }] };
     case "ec2::volume":
       return { volumes: [volumeOf(properties, "Size")] };

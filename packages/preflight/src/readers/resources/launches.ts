@@ -25,8 +25,10 @@ export function findLaunches(catalogue: Catalogue): Launch[] {
       : resource?.properties;
   const templateOf = ({ properties }: Resource): Field | undefined => {
     const mixed = properties.get("MixedInstancesPolicy", "LaunchTemplate", "LaunchTemplateSpecification");
-    const wanted = properties.get("LaunchTemplate").or(mixed);
-    const references = ["LaunchTemplateId", "Id", "LaunchTemplateName", "Name"].map((key) => wanted.get(key).text);
+
+    const references = [properties.get("LaunchTemplate"), mixed].flatMap((wanted) =>
+      ["LaunchTemplateId", "Id", "LaunchTemplateName", "Name"].map((key) => wanted.get(key).text),
+    );
     const template =
       references.map((reference) => catalogue.named(reference, TEMPLATE, "LaunchTemplateName")).find(Boolean) ??
       catalogue.named(properties.get("LaunchConfigurationName").text, CONFIGURATION, "LaunchConfigurationName");

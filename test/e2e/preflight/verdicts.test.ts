@@ -1,0 +1,170 @@
+import { readFileSync } from "node:fs";
+import t from "tap";
+import { startCluster } from "../../support/sandbox.ts";
+import { userDataScript } from "../../support/user-data.ts";
+import { finds, manifests, run, verdicts } from "./support.ts";
+
+t.jobs = 2;
+const MOUNT = { device: "/dev/nvme1n1", path: "/var/lib" };
+const HOOK = { name: "kubelet.service", manifest: "ExecStart=/bin/true" };
+const ASSET = { name: "c", path: "/etc/containerd/config.toml", content: "" };
+const FOCAL = "099720109477/ubuntu/images/hvm-ssd/ubuntu-focal-20.04-amd64-server-20230502";
+
+for (const [name, edit] of Object.entries({
+  sound: () => {},
+  "a fileAsset at containerd's config": (config) => (config.FileAssets = [ASSET]),
+  "a hook named kubelet.service": (config) => (config.Hooks = [[HOOK]]),
+  "a volume at /var/lib": (config) => (config.VolumeMounts = [MOUNT]),
+  "no kubelet among the assets": (config) =>
+    (config.Assets.amd64 = config.Assets.amd64.filter((asset) => !asset.endsWith("kubelet"))),
+  "a fileAsset at the CA": (config) => (config.FileAssets = [{ ...ASSET, path: "/lib/../srv/kubernetes/ca.crt" }]),
+  "a setting that is mended": (config) => (config.KubeletConfig.networkPluginName = "cni"),
+})) {
+  t.test(`preflight and nodeup agree on ${name}`, async (t) => {
+    const { sandbox, worker } = await startCluster(t);
+    worker.configure(edit);
+    const { status, stderr } = await worker.nodeup("--dryrun", "--retries=0").exited;
+    const files = {
+      script: userDataScript(readFileSync(worker.conf, "utf8")),
+      config: sandbox.state.configs.get(worker.group),
+    };
+    const [verdict, ...others] = await verdicts(files);
+    t.same([others, status], [[], /sound|mended/.test(name) ? 0 : 2]);
+    t.match(verdict, status === 0 ? /: set up by our nodeup/ : /: handed over: /);
+    if (status !== 0)
+      t.match(stderr, verdict.replace(/.*handed over: (nodeup does not support )?/, ""), "in the same words");
+  });
+}
+
+t.test("from a manifest", async (t) => {
+  const check = async (edit, expected, ...flags) =>
+    t.match(await verdicts({ kops: manifests(edit) }, ...flags), expected, `${edit}`);
+  const OURS = /: set up by our nodeup/;
+  await check(undefined, [
+    /^control-plane: set up by our nodeup, given kOps 1.36 to 1.37 and a supported distribution$/,
+    OURS,
+  ]);
+  await check(({ nodes }) => (nodes.hooks = [HOOK]), [OURS, /^nodes: handed over: .*the hook "kubelet.service"/]);
+  await check(({ nodes }) => (nodes.hooks = [{ name: "update-engine.service", disabled: true }]), [OURS, OURS]);
+  await check(
+    ({ cluster }) => (cluster.fileAssets = [{ ...ASSET, roles: ["Master"] }]),
+    [/handed over: .*config.toml/, OURS],
+  );
+  await check(
+    ({ cluster }) => (cluster.fileAssets = [{ ...ASSET, path: "/srv/kubernetes/kube-apiserver/server.key" }]),
+    [/handed over/, OURS],
+  );
+  await check(
+    ({ nodes }) => (nodes.fileAssets = [{ path: "/sbin/runc" }]),
+    [OURS, /not checked: on some distributions/],
+  );
+  await check(({ nodes }) => (nodes.volumeMounts = [MOUNT]), [OURS, /handed over: .*would hide/]);
+  await check(({ nodes }) => (nodes.image = FOCAL), [OURS, /handed over: .*ubuntu 20.04/]);
+  await check(({ nodes }) => (nodes.image = "amazon/amzn2-ami-kernel-5.10-hvm-2.0"), [OURS, /handed over: .*amzn 2 /]);
+  await check(
+    ({ nodes }) => (nodes.image = "ssm:/aws/service/canonical/ubuntu/server/24.04/stable/current"),
+    [OURS, /ours?.*, given kOps 1.30 to 1.37$/],
+  );
+  await check(
+    ({ nodes }) =>
+      Object.assign(nodes, {
+        image: "075585003325/Flatcar-stable-4081.2.0-hvm",
+        fileAssets: [{ path: "/usr/bin/tool" }],
+      }),
+    [OURS, /handed over: .*read-only/],
+  );
+  await check(
+    ({ nodes }) => (nodes.fileAssets = [{ path: "/etc/nodeboot/disabled" }]),
+    [OURS, /handed over: .*switched off/],
+  );
+  await check(({ nodes }) => (nodes.kubelet = { networkPluginName: "cni" }), [OURS, OURS]);
+  await check(
+    ({ nodes }) => Object.assign(nodes, { image: FOCAL, kubelet: { networkPluginName: "cni" } }),
+    [OURS, /will not join: .*networkPluginName/],
+  );
+  await check(({ nodes }) => (nodes.rootVolumeSize = 70_000), [OURS, /will not join: .*VOLUME_INVALID/]);
+  await check(({ nodes }) => (nodes.role = "Bastion"), [OURS, /no node/]);
+  await check(
+    ({ cluster }) => (cluster.kubernetesVersion = "1.38.0"),
+    [/handed over: .*only 1.30 to 1.37/, /handed over/],
+  );
+  await check(({ cluster }) => (cluster.cloudProvider = "gce"), [/handed over: .*gce/, /handed over: .*gce/]);
+  await check((_, documents) => documents.shift(), [/not checked: its Cluster/, /not checked/]);
+  await check(undefined, [/handed over: .*before kOps 1.36/, OURS], "--kops-release=1.34");
+});
+
+t.test("a finding is at the setting, and once for a cluster's own", async (t) => {
+  await finds(t, "a hook", { kops: manifests(({ cluster }) => (cluster.hooks = [HOOK])) }, [
+    /^error CONFIG_REFUSED kops: Cluster\S+ spec.hooks\[0\]: /,
+  ]);
+  await finds(
+    t,
+    "a Cluster alone",
+    { kops: manifests(({ cluster }, documents) => ((cluster.hooks = [HOOK]), documents.splice(1))) },
+    [/^error CONFIG_REFUSED/],
+  );
+  await finds(t, "kubelet", { kops: manifests(({ nodes }) => (nodes.kubelet = { networkPluginName: "cni" })) }, [
+    /^warning KUBELET_SETTING_REFUSED kops: InstanceGroup.nodes spec.kubelet.networkPluginName: /,
+  ]);
+});
+
+t.test("--strict fails unless our nodeup sets up every group", async (t) => {
+  const statuses = async (...flags) => [
+    (await run({ kops: manifests() }, ...flags)).status,
+    (await run({ kops: manifests() }, "--strict", ...flags)).status,
+  ];
+  t.same(
+    [await statuses(), await statuses("--kops-release=1.34")],
+    [
+      [0, 0],
+      [0, 1],
+    ],
+  );
+});
+
+t.test("dnsZone", async (t) => {
+  const check = (spec, expected) =>
+    finds(t, JSON.stringify(spec), { kops: manifests(({ cluster }) => Object.assign(cluster, spec)) }, expected);
+  for (const dnsZone of ["Example.org.", "shop.example.org", "ZSHOP"]) await check({ dnsZone }, []);
+  for (const dnsZone of ["other.example.net", "ample.org"])
+    await check({ dnsZone }, [/^error DNS_ZONE_WRONG .*cannot hold kops-controller.internal.shop/]);
+  await check({ dnsZone: "other.example.net", topology: { dns: { type: "None" } } }, []);
+});
+
+t.test("additionalUserData counts towards EC2's limit", async (t) => {
+  const check = (bytes, expected) => {
+    const additionalUserData = ["a", "b"].map((name) => ({
+      name,
+      type: "text/x-shellscript",
+      content: "#".repeat(bytes / 2),
+    }));
+    return finds(
+      t,
+      `${bytes}`,
+      { kops: manifests(({ nodes }) => Object.assign(nodes, { additionalUserData })) },
+      expected,
+    );
+  };
+  await check(8000, []);
+  await check(10_500, [/^warning USER_DATA_TOO_LARGE/]);
+  await check(12_000, [/^error USER_DATA_TOO_LARGE .*spec.additionalUserData/]);
+});
+
+t.test("IRSA takes Route53 from the control plane of kOps 1.37", async (t) => {
+  const irsa = (more = {}) => ({
+    kops: manifests(({ cluster }) =>
+      Object.assign(cluster, { iam: { useServiceAccountExternalPermissions: true }, ...more }),
+    ),
+  });
+  await finds(t, "1.36", irsa(), [], "--kops-release=1.36");
+  await finds(t, "not told", irsa(), [/^warning ROUTE53_NOT_GRANTED/]);
+  await finds(t, "told by Kubernetes", irsa({ kubernetesVersion: "1.37.0" }), [/^error ROUTE53_NOT_GRANTED/]);
+  const [{ fix }] = JSON.parse((await run(irsa(), "--output=json")).stdout).findings;
+  await finds(
+    t,
+    "with the fix",
+    irsa({ additionalPolicies: { "control-plane": fix.replace(/^[^[]*/, "") } }),
+    [],
+    "--kops-release=1.37",
+  );
+});
