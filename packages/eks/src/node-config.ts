@@ -27,6 +27,7 @@ const KINDS = {
   text: (value: unknown) => typeof value === "string",
   base64: (value: unknown) =>
     typeof value === "string" && (value.includes("⟦") || fromBase64(value) !== undefined || value === ""),
+  "a CIDR block": (value: unknown) => typeof value === "string" && /^$|⟦|^[\da-f.:]+\/\d{1,3}$/i.test(value),
   "true or false": (value: unknown) => typeof value === "boolean",
   "a list of texts": (value: unknown) =>
     Array.isArray(value) && value.every((item) => item === null || typeof item === "string"),
@@ -42,7 +43,7 @@ const SHAPE: Shape = {
       name: "text",
       apiServerEndpoint: "text",
       certificateAuthority: "base64",
-      cidr: "text",
+      cidr: "a CIDR block",
       enableOutpost: "true or false",
       id: "text",
     },

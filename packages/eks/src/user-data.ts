@@ -8,9 +8,11 @@ export interface EksUserData extends NodeConfigs {
 
 const DECLARATION = /\bapiVersion["']?: *["']?node\.eks\.aws\//;
 
-/** Of a line that is no comment. Amazon Linux 2 joined through that script, and 2023's copy only fails. */
+/** As a command, and not as any word. Amazon Linux 2 joined through that script, and 2023's copy only fails. */
 export function callsBootstrapScript({ scripts }: Pick<EksUserData, "scripts">): boolean {
-  return scripts.some((script) => /^[^#\n]*\/etc\/eks\/bootstrap\.sh/m.test(script));
+  return scripts.some((script) =>
+    /^(?:[^#\n]*(?:[;&|]|\b(?:then|else|do|sudo|bash|sh|exec) ))?[ \t-]*\/etc\/eks\/bootstrap\.sh/m.test(script),
+  );
 }
 
 /** User data or a drop-in, as nodeadm reads it: perhaps in base64, perhaps compressed, perhaps in MIME parts. */
@@ -29,7 +31,8 @@ export async function readNodeConfigs(bytes: Uint8Array): Promise<EksUserData> {
     .filter(({ type }) => type === NODE_CONFIG_TYPE)
     .map(({ text }) => parseNodeConfig(unwrap(Buffer.from(text))));
   const others = parts.filter(({ type }) => type !== NODE_CONFIG_TYPE);
-  const faults = read.flatMap((part) => part.faults);
+  const isLost = read.length === 0 && /^content-type: *application\/node\.eks\.aws/im.test(outer);
+  const faults = isLost ? ["no MIME part holds it; check the boundary"] : read.flatMap((part) => part.faults);
   return {
     // One bad part voids all.
     configs: faults.length > 0 ? [] : read.flatMap(({ configs }) => configs),

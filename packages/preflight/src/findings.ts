@@ -1,3 +1,4 @@
+import { redact } from "@nodeboot/daemon";
 import type { Place } from "./model.ts";
 
 /** Each code's consequence, and its usual fix. docs/preflight.md lists them all. */
@@ -56,10 +57,16 @@ export const CODES = {
     "our nodeup does not set this node up; a baked image hands it to kOps's own",
     "correct the spec, or keep kOps's nodeup for this group; see docs/support.md",
   ],
-  KUBELET_SETTING_REFUSED: [
-    "our nodeup leaves it out or mends it; kOps's own passes it on, and kubelet exits",
-    "correct or drop the setting",
+  DEFINED_TWICE: ["one may hide the other's faults, so the other findings may be wrong", "check them one at a time"],
+  USER_DATA_INVALID: [
+    "kOps's script never runs, and the node never joins",
+    "use the user data as kOps writes it, in base64",
   ],
+  PROFILE_MISSING: [
+    "the instance has no role to sign with, and never joins",
+    "attach the instance profile that kOps makes",
+  ],
+  KUBELET_SETTING_REFUSED: ["where kOps's own nodeup runs, kubelet exits", "correct or drop the setting"],
   DNS_ZONE_WRONG: [
     "Route53 refuses the cluster's records, and workers never find kops-controller",
     "set dnsZone to the cluster's name or one of its parent domains, or to the id of such a zone",
@@ -102,7 +109,7 @@ export function error(code: Code, at: Place, message: string, advice: Advice = {
     severity: "error",
     code,
     ...at,
-    message,
+    message: redact(message),
     consequence: advice.consequence ?? consequence,
     fix: advice.fix ?? fix,
   };
@@ -113,5 +120,5 @@ export function warning(code: Code, at: Place, message: string, advice: Advice =
 }
 
 export function notChecked(code: Finding["code"], at: Place, message: string): Finding {
-  return { severity: "not checked", code, ...at, message };
+  return { severity: "not checked", code, ...at, message: redact(message) };
 }

@@ -39,6 +39,8 @@ export interface Group {
   readonly role: NodeRole | "api-server" | "other" | undefined;
   readonly tags?: { readonly at: Place; readonly values: ReadonlyMap<string, string> };
   readonly metadata?: Record<"endpoint" | "tokens" | "hopLimit" | "ipv6" | "instanceTags", Value> | undefined;
+  /** Its template is in the files, but no boot config of kOps's could be read from it. */
+  readonly lacksBoot?: boolean;
   /** The ids of its security groups. */
   readonly securityGroups: readonly Value[];
   /** False where the tool itself adds the rules that nodes need. */

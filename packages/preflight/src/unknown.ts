@@ -35,3 +35,7 @@ export function all(answers: readonly Answer[]): Answer {
 
 /** In the name of a symbol that stands for no resource of the given files. */
 export const UNRESOLVED = "known after apply";
+
+export function localSymbol(name: string, file: string): string {
+  return symbol(`${name} in ${file}`);
+}

@@ -68,7 +68,9 @@ export function judge(
   );
   const weighed = (finding: Finding): Finding => (unmended.has(finding) ? { ...finding, severity: "error" } : finding);
 
-  const verdicts = [...members.values()].map(({ cluster, group, role, trials, findings }): Verdict => {
+  const withoutBoot = new Set(model.groups.flatMap(({ at, lacksBoot }) => (lacksBoot ? membersAt(at) : [])));
+  const verdictOn = (member: Member): Verdict => {
+    const { cluster, group, role, trials, findings } = member;
     const say = (verdict: Verdict["verdict"], reasons: readonly string[]): Verdict => {
       const [first = "", ...more] = new Set(reasons);
       return { cluster, group, verdict, reason: more.length > 0 ? `${first} (and ${more.length} more)` : first };
@@ -82,6 +84,8 @@ export function judge(
       !findings.some(({ code, severity }) => code === "TAG_MISSING" && severity === "error")
     )
       return say("no node", ["it runs no nodeup"]);
+    if (stopping.some(({ code }) => code === "DEFINED_TWICE"))
+      return say("not checked", ["its cluster is defined twice"]);
     if (stopping.length > 0)
       return say(
         "will not join",
@@ -98,7 +102,18 @@ export function judge(
       return say("not checked", [
         trials[0]?.doubt ?? "neither its manifest nor its nodeupconfig.yaml is among these files",
       ]);
+    if (withoutBoot.has(member))
+      return say("not checked", ["no boot config of kOps's was seen in its launch template"]);
     return say("set up by our nodeup", best.assumed.length > 0 ? [`given ${best.assumed.join(" and ")}`] : []);
+  };
+  const alone = new Map([...members.values()].map((member) => [member, verdictOn(member)]));
+  const leaders = [...alone].filter(([{ role }]) => role === "control-plane");
+  const verdicts = [...alone].map(([{ cluster, role }, own]): Verdict => {
+    const theirs = leaders.filter(([leader]) => leader.cluster === cluster);
+    const isStranded = theirs.length > 0 && theirs.every(([, { verdict }]) => verdict === "will not join");
+    return role === "worker" && isStranded && own.verdict !== "will not join"
+      ? { ...own, verdict: "will not join", reason: "no control plane of its cluster comes up" }
+      : own;
   });
   const rank = ({ cluster = "", group }: Verdict): string => `${cluster} ${group}`;
   return { findings: findings.map(weighed), verdicts: verdicts.sort((a, b) => rank(a).localeCompare(rank(b), "en")) };

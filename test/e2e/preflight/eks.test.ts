@@ -24,6 +24,10 @@ t.test("NodeConfig user data", async (t) => {
     LABEL,
     /^not checked NODE_CONFIG_INVALID .*EKS or Karpenter may add/,
   ]);
+  await check("a wrong boundary", mime([TYPE, nodeConfig()]).replace('"//"', '"A"'), [
+    /^error NODE_CONFIG_INVALID .*boundary/,
+  ]);
+  await check("no prefix length", nodeConfig("", "cidr: 10.100.0.0"), [/^error NODE_CONFIG_INVALID .*a CIDR block/]);
   await check("a misspelt key", nodeConfig("  kublet: {}"), [
     /^warning NODE_CONFIG_INVALID .*spec.kublet \(meant as kubelet\?\)/,
   ]);
@@ -74,8 +78,14 @@ t.test("Karpenter", async (t) => {
     /^error NODE_CONFIG_INVALID .*lacks spec.cluster.name/,
   ]);
   await check("the old script", objects({ userData: "#!/bin/sh\n/etc/eks/bootstrap.sh shop" }), [
-    /^error NODE_CONFIG_INVALID .*bootstrap.sh/,
+    /^warning NODE_CONFIG_INVALID .*bootstrap.sh/,
   ]);
+  const harmless = [
+    "[ -f /etc/eks/bootstrap.sh ] && echo AL2",
+    "true # not --node-labels=kubernetes.io/a=b",
+    'sed -i "s/--node-labels=/--node-labels=a=b,/" file',
+  ];
+  await check("shell that only mentions things", objects({ userData: `#!/bin/sh\n${harmless.join("\n")}` }), []);
   await check("IMDS", objects({ metadataOptions: { httpEndpoint: "disabled" } }), [/^error METADATA_DISABLED/]);
   await check(
     "a volume",

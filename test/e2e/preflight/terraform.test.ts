@@ -1,4 +1,5 @@
 import t from "tap";
+import { userDataScript } from "../../support/user-data.ts";
 import { finds, run, verdicts } from "./support.ts";
 import { base64, eksResources, kopsResources, later, nodeConfig, plan, policy, state } from "./terraform-plans.ts";
 
@@ -109,6 +110,48 @@ t.test("references cross modules, and what is known only after apply is not chec
 t.test("a verdict names the error that stops a group", async (t) => {
   const blocked = plan(kopsResources((r) => (r["aws_security_group_rule.in"].to_port = 443)));
   t.match(await verdicts({ blocked }), [/^masters: not checked/, /^nodes: will not join: .*3988.*\(PORT_BLOCKED\)/]);
+});
+
+t.test("a template that holds kOps's script", async (t) => {
+  const boot = `CloudProvider: aws\nInstanceGroupName: nodes\nInstanceGroupRole: Node\nNodeupConfigHash: ${"A".repeat(43)}=\nConfigServer: { servers: ["https://a"], CACertificates: "-----BEGIN CERTIFICATE-----" }\n`;
+  const script = userDataScript(boot);
+  const ALONE = /^not checked CONFIG_HASH_MISMATCH/;
+  const check = (name, user_data, expected, iam_instance_profile = [{ name: "nodes" }]) =>
+    finds(
+      t,
+      name,
+      {
+        plan: plan(
+          kopsResources((r) => Object.assign(r["aws_launch_template.nodes"], { user_data, iam_instance_profile })),
+        ),
+      },
+      expected,
+    );
+  await check("sound", base64(script), [ALONE]);
+  await check("raw", script, [/^error USER_DATA_INVALID .*not in base64/, /^not checked NODE_LABEL/]);
+  await check("CRLF", base64(script.replaceAll("\n", "\r\n")), [ALONE, /^error USER_DATA_INVALID .*CRLF/]);
+  await check("another group's", base64(script.replace("Name: nodes", "Name: other")), [
+    ALONE,
+    /^error TAG_MISSING .*that of other/,
+  ]);
+  await check("no profile", base64(script), [ALONE, /^error PROFILE_MISSING/], []);
+});
+
+t.test("an old plan beside a new one", async (t) => {
+  const files = {
+    new: plan(kopsResources((r) => (r["aws_security_group_rule.in"].to_port = 443))),
+    old: plan(kopsResources()),
+  };
+  t.match(await run(files), {
+    status: 1,
+    stdout: /DEFINED_TWICE old[^]*nodes: not checked: its cluster is defined twice/,
+  });
+});
+
+t.test("the provider's region settles the partition", async (t) => {
+  const whole = plan(eksResources((r) => (r["aws_eks_cluster.shop"].role_arn = "arn:aws-cn:iam::1:role/a")));
+  whole.configuration.provider_config = { aws: { expressions: { region: { constant_value: "us-east-1" } } } };
+  await finds(t, "China's", { whole }, [/^error PARTITION_MISMATCH .*role_arn/]);
 });
 
 t.test("machines that are nobody's nodes get no rule of a cluster's", async (t) => {

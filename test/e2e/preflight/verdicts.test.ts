@@ -83,6 +83,7 @@ t.test("from a manifest", async (t) => {
     [OURS, /will not join: .*networkPluginName/],
   );
   await check(({ nodes }) => (nodes.rootVolumeSize = 70_000), [OURS, /will not join: .*VOLUME_INVALID/]);
+  await check(({ master }) => (master.rootVolumeSize = 70_000), [/will not join/, /will not join: no control plane/]);
   await check(({ nodes }) => (nodes.role = "Bastion"), [OURS, /no node/]);
   await check(
     ({ cluster }) => (cluster.kubernetesVersion = "1.38.0"),

@@ -1,3 +1,4 @@
+import { dirname } from "node:path";
 import { firstOfEach } from "@nodeboot/kops";
 import { type KeeperRole, mergeModels, type Model, type Place } from "../model.ts";
 import { evaluateTemplates } from "./cloudformation/index.ts";
@@ -71,12 +72,13 @@ export async function combine(
 function rolesWith(contents: readonly Content[]): KeeperRole[] {
   const policies = contents.flatMap(({ policy }) => policy ?? []);
   const isAdditional = ({ at }: { at: Place }): boolean => at.file.includes("_policy_additional.");
+  const roleOf = ({ at, cluster }: (typeof policies)[number]): string =>
+    cluster ? `${cluster} ${dirname(at.file)}` : "";
   return firstOfEach(
     policies.toSorted((a, b) => Number(isAdditional(a)) - Number(isAdditional(b))),
-    ({ cluster = "" }) => cluster,
-  ).map(({ at, cluster }) => {
-    const own = policies.filter((policy) => policy.cluster === cluster);
-
+    roleOf,
+  ).map((first) => {
+    const [{ at, cluster }, own] = [first, policies.filter((policy) => roleOf(policy) === roleOf(first))];
     const name = cluster ? `masters.${cluster}` : "the control-plane role";
     return { at, name, cluster, statements: own.flatMap(({ statements }) => statements), unseen: [] };
   });

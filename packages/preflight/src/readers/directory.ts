@@ -8,9 +8,8 @@ import { TERRAFORM_COMMAND } from "./terraform/index.ts";
 const ENTRY_LIMIT = 100_000;
 const DEPTH_LIMIT = 32;
 /** kOps's own folders of keys, secrets and backups, and what a checkout gathers. */
-const NEVER_ENTERED = /^(\..*|node_modules|pki|secrets?|backups|addons|ssh|private)$/i;
-const MAY_BE_SECRET =
-  /secret|credential|password|token|kubeconfig|(^|[^a-z])(key|keys|keyset|keypair)([^a-z]|$)|\.tfvars/i;
+const NEVER_ENTERED = /^(\..*|node_modules|(pki|secrets?|backups|addons|ssh|private)(\.d)?)$/i;
+const MAY_BE_SECRET = /secret|credential|password|token|kubeconfig|key|\.tfvars/i;
 const ANY_NAME = /(\.(ya?ml|json|template)|user[-_]?data(\.\w+)?)$/i;
 
 export interface Found {
@@ -47,9 +46,12 @@ export async function listDirectory(top: string): Promise<{ found: Found[]; find
         continue;
       }
       const stored = storedFileAt(path);
-      if (!stored && (!ANY_NAME.test(entry.name) || MAY_BE_SECRET.test(entry.name) || /^(\.|aws_)/.test(entry.name)))
-        continue;
-      if (entry.isFile()) found.push({ file, stored });
+      if (!stored && (!ANY_NAME.test(entry.name) || /^(\.|aws_)/.test(entry.name))) continue;
+      if (!stored && MAY_BE_SECRET.test(entry.name))
+        findings.push(
+          notChecked("NOT_READ", { file, path: "" }, "its name suggests a secret, so it is read only when it is named"),
+        );
+      else if (entry.isFile()) found.push({ file, stored });
       else if (entry.isSymbolicLink())
         findings.push(notChecked("NOT_READ", { file, path: "" }, "a link is read only when it is named"));
     }

@@ -10,6 +10,10 @@ const NAMES: readonly [id: string, RegExp][] = [
   ["rhel", /\brhel-(\d\d?)\./],
   ["rocky", /\brocky-(\d\d?)\b/],
   ["centos", /\bcentos\D{0,20}(\d\d?)\b/],
+  ["almalinux", /\balmalinux\D{0,20}(\d\d?)\b/],
+  ["sles", /\bsles\D{0,20}(\d\d)\b/],
+  ["fedora", /\bfedora\D{0,30}(\d\d)\b/],
+  ["bottlerocket", /\bbottlerocket.*-v(\d+)/],
   ["flatcar", /\bflatcar\D{0,20}(\d+)/],
 ];
 

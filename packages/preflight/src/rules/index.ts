@@ -9,6 +9,7 @@ import { checkHostNames, checkMetadata, checkTags } from "./instances.ts";
 import { checkLabels } from "./labels.ts";
 import { checkApiTargetGroups, checkCalico, checkHairpin, checkPorts } from "./network.ts";
 import { checkRegions } from "./regions.ts";
+import { checkRepeats } from "./repeats.ts";
 import { checkRoleNames } from "./role-names.ts";
 import { checkBoots, tryConfigs } from "./setup.ts";
 import { checkNodeClassRefs, checkNodeConfigs, checkSizes } from "./user-data.ts";
@@ -36,6 +37,7 @@ const RULES: readonly ((model: Model, given: Given) => Finding[])[] = [
   checkNodeConfigs,
   checkNodeClassRefs,
   checkAccessEntries,
+  checkRepeats,
 ];
 const ORDER: readonly Finding["severity"][] = ["error", "warning", "not checked"];
 

@@ -17,7 +17,9 @@ export function checkLabels({ userData }: Model): Finding[] {
     parts.flatMap((part) => {
       const commands = replaceUnknown(part, OPEN)
         .replace(/\r\n?/g, "\n")
-        .replace(/^[ \t]*#.*/gm, "")
+        .replace(/^[ \t]*#.*|[ \t]# [^"'\n]*$/gm, "")
+        // In an edit by sed, a label has no clear end.
+        .replace(/^.*\bsed .*/gm, (line) => line.replace(/,?[/|#]g?(?=["']|--node-labels)/g, " "))
         .replaceAll("\\\n", "")
         // The flag can be inside a substitution too.
         .replace(SUBSTITUTION, (text) => (text.includes("node-labels") ? text : OPEN));

@@ -2,7 +2,6 @@ import { DaemonError } from "@nodeboot/daemon";
 import {
   type BootConfig,
   capabilitiesOf,
-  formatProblem,
   isIpv6Only,
   manifestUrls,
   type NodeupConfig,
@@ -63,7 +62,11 @@ export function tryPlan(subject: Subject): Trial {
     ...first.filter(isCertain),
     ...doubts.map((doubt) => notChecked("CONFIG_REFUSED", placeOf(doubt), doubt)),
     ...reviewKubelet(config).warnings.map((problem) =>
-      warning("KUBELET_SETTING_REFUSED", placeOf(problem.path), formatProblem(problem)),
+      warning(
+        "KUBELET_SETTING_REFUSED",
+        placeOf(problem.path),
+        `kubelet does not take ${problem.path}; only under our nodeup it ${problem.message}`,
+      ),
     ),
   ];
   if (config.useIPBasedNodeNames && isIpv6Only(config.Networking)) {

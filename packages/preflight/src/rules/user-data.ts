@@ -28,21 +28,25 @@ export function checkNodeConfigs({ userData }: Model): Finding[] {
       }),
       ...eks.skipped.map((what) => warning("NODE_CONFIG_INVALID", at, `nodeadm skips ${what}`, silently)),
     ];
+    const mayComeLater = eks.scripts.some((script) => script.includes("nodeadm"));
+    const hasNone = eks.configs.length + eks.faults.length === 0 && !eksNode?.getsClusterFromElsewhere && !mayComeLater;
+    const advice = { fix: "give the same settings as a NodeConfig" };
     if (eksNode?.runsNodeadm && callsBootstrapScript(eks)) {
-      const fix = "give the same settings as a NodeConfig";
+      const message = "it calls /etc/eks/bootstrap.sh, which only fails on Amazon Linux 2023";
       findings.push(
-        error("NODE_CONFIG_INVALID", at, "it calls /etc/eks/bootstrap.sh, which only fails on Amazon Linux 2023", {
-          fix,
-        }),
+        hasNone
+          ? error("NODE_CONFIG_INVALID", at, message, advice)
+          : warning("NODE_CONFIG_INVALID", at, message, { ...advice, consequence: "what it passes is lost" }),
       );
-    }
+    } else if (eksNode?.runsNodeadm && hasNone)
+      findings.push(error("NODE_CONFIG_INVALID", at, "there is no NodeConfig", { fix: "add one" }));
     const missing =
       eks.configs.length > 0 && !eksNode?.getsClusterFromElsewhere ? missingFields(mergeNodeConfigs(eks.configs)) : [];
     if (missing.length === 0) return findings;
     const message = `the NodeConfig lacks ${missing.join(", ")}`;
     // EKS and Karpenter add all of them or none.
     const isPartial = missing.length < 4;
-    if (eks.scripts.some((script) => script.includes("nodeadm")))
+    if (mayComeLater)
       return [...findings, notChecked("NODE_CONFIG_INVALID", at, `${message}, unless a script adds that`)];
     return eksNode || isPartial
       ? [...findings, error("NODE_CONFIG_INVALID", at, message, { fix: "add what `aws eks describe-cluster` prints" })]

@@ -1,5 +1,5 @@
 import { formatBytes, MiB } from "@nodeboot/daemon";
-import { all, type Answer, answer, any, isUnknown, not, symbol } from "../../unknown.ts";
+import { all, type Answer, answer, any, isUnknown, localSymbol, not, symbol } from "../../unknown.ts";
 import { type Field, isMap } from "../field.ts";
 
 const EXPANSION_LIMIT = 16 * MiB;
@@ -11,10 +11,6 @@ export interface Surroundings {
   /** From the command line; pseudo parameters too. */
   readonly parameters: ReadonlyMap<string, string>;
   importValue(name: string): unknown;
-}
-
-export function localSymbol(name: string, file: string): string {
-  return symbol(`${name} in ${file}`);
 }
 
 /** Evaluates one template's functions as far as can be done offline, and leaves symbols for the rest. */

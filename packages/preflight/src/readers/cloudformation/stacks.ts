@@ -1,10 +1,10 @@
 import { parse } from "node:path";
 import type { Import } from "../../model.ts";
-import { isUnknown, replaceUnknown, symbol } from "../../unknown.ts";
+import { isUnknown, localSymbol, replaceUnknown, symbol } from "../../unknown.ts";
 import { matchesWildcard } from "../../wildcard.ts";
 import type { Field } from "../field.ts";
 import type { Resource } from "../resources/catalogue.ts";
-import { Evaluator, localSymbol } from "./intrinsics.ts";
+import { Evaluator } from "./intrinsics.ts";
 
 interface Export {
   readonly stack: Stack;

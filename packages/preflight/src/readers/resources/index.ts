@@ -7,6 +7,7 @@ import { readUserData } from "../user-data.ts";
 import type { Catalogue, Resource } from "./catalogue.ts";
 import { readEksAccess, readEksNodes } from "./eks.ts";
 import { readGroup, subnetOf, toolOf } from "./groups.ts";
+import { kopsLaunchFaults } from "./kops-launch.ts";
 import { findLaunches, type Launch } from "./launches.ts";
 import { apiTargetGroups, readFirewall } from "./network.ts";
 import { factsOf, readKeeperRole, rolesNamedByKops } from "./roles.ts";
@@ -31,7 +32,9 @@ export async function readResources(
   // A group that has lost its tags is still known by its company.
   const kopsFiles = new Set(launches.flatMap(({ launch, tool }) => (tool === "kops" ? launch.owner.whole.file : [])));
   const launched = launches.map(({ launch, script, tool }) => {
-    const group = readGroup(launch, catalogue, tool ?? (kopsFiles.has(launch.owner.whole.file) ? "kops" : "unknown"));
+    const read = readGroup(launch, catalogue, tool ?? (kopsFiles.has(launch.owner.whole.file) ? "kops" : "unknown"));
+    const boot = script.userData?.[0]?.boot;
+    const group = { ...read, lacksBoot: boot === undefined || boot === "unread" };
     const facts = {
       ...(group.cluster ? factsOf(group.cluster, catalogue) : { name: undefined }),
       apiTargetGroups: group.ownsFirewall ? apiTargetGroups(launch.owner, group, firewalls.firewall, catalogue) : [],
@@ -77,7 +80,10 @@ function readLaunch(launch: Launch, group: Group, script: Partial<Model>, catalo
       userData: userData && [
         { ...userData, at: { ...userData.at, about: about ?? userData.at.about }, eksNode: onEks?.reader },
       ],
-      findings: group.role === "other" ? [] : script.findings,
+      findings:
+        group.role === "other"
+          ? []
+          : [...(script.findings ?? []), ...(group.tool === "kops" ? kopsLaunchFaults(data, group, userData) : [])],
     },
     group.role !== "control-plane"
       ? {}
@@ -138,6 +144,11 @@ function regionOf(
   const zones = own
     .filter(({ type }) => type.startsWith("ec2::"))
     .map(({ properties }) => properties.get("AvailabilityZone").value);
+  zones.push(
+    ...own
+      .map(({ properties }) => properties.get("Region"))
+      .flatMap((region) => (typeof region.raw === "string" ? region.value : [])),
+  );
   const at = { file, path: "" };
   const given = parameters.get("AWS::Region");
   return {

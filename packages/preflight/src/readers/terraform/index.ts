@@ -46,7 +46,15 @@ export async function readTerraform(text: string, file: string): Promise<Content
   if (!/^[01]\./.test(version))
     throw new Unreadable(`it has Terraform's format ${version}, and preflight reads 0 and 1`);
   const instances = instancesIn(document);
-  const resources = instances.flatMap((instance) => translate(instance, file));
+  const region = document.get(
+    "configuration",
+    "provider_config",
+    "aws",
+    "expressions",
+    "region",
+    "constant_value",
+  ).text;
+  const resources = instances.flatMap((instance) => translate(instance, file, region));
 
   const folders = new Map<string, StoredContent[]>();
   const findings = document.get("errored").is("true")

@@ -26,6 +26,7 @@ export interface Module {
 
 /** What will exist after apply, or for a state what exists. Data sources that have been read are among them. */
 export function instancesIn(document: Field): Instance[] {
+  const { file } = document;
   const changes = new Map(
     document
       .get("resource_changes")
@@ -53,7 +54,7 @@ export function instancesIn(document: Field): Instance[] {
       module.resources.set(local, [...(module.resources.get(local) ?? []), { address, known }]);
       const unknown = changes.get(address)?.get("after_unknown").raw;
       const values = (): Attributes =>
-        completed(known, unknown, sources.get(local)?.get("expressions").raw, { address, module });
+        completed(known, unknown, sources.get(local)?.get("expressions").raw, { address, module, file });
       instances.push({ address, type, isData, values });
     }
     for (const child of planned.get("child_modules").items()) {

@@ -1,4 +1,4 @@
-import { symbol, UNRESOLVED } from "../../unknown.ts";
+import { localSymbol, symbol, UNRESOLVED } from "../../unknown.ts";
 import { isMap, Unreadable } from "../field.ts";
 import type { Attributes, Module } from "./modules.ts";
 
@@ -24,7 +24,7 @@ export function completed(
   known: Attributes,
   unknown: unknown,
   source: unknown,
-  { address, module }: { address: string; module: Module },
+  { address, module, file }: { address: string; module: Module; file: string },
 ): Attributes {
   const fill = (value: unknown, gaps: unknown, expression: unknown, path: readonly string[]): unknown => {
     if (path.length > DEPTH_LIMIT) throw new Unreadable(`${address} is nested more than ${DEPTH_LIMIT} levels deep`);
@@ -32,7 +32,9 @@ export function completed(
     const open = symbol(`${[address, ...path].join(".")}, ${UNRESOLVED}`);
     const named = (): string[] => {
       const targets = [...new Set(targetsOf(expression, module, 0))];
-      return targets.length === 0 || targets.includes(ELSEWHERE) ? [open] : (targets as string[]).map(symbol);
+      return targets.length === 0 || targets.includes(ELSEWHERE)
+        ? [open]
+        : (targets as string[]).map((target) => localSymbol(target, file));
     };
     if (gaps === true) return LISTS.test(key) ? named() : named().length === 1 ? named()[0] : open;
     if (Array.isArray(value)) {

@@ -1,6 +1,6 @@
 import { parseJson } from "@nodeboot/daemon";
 import { fromBase64 } from "@nodeboot/kops";
-import { isUnknown, symbol } from "../../unknown.ts";
+import { isUnknown, localSymbol, symbol } from "../../unknown.ts";
 import { Field, isMap } from "../field.ts";
 import type { Resource } from "../resources/catalogue.ts";
 import type { Attributes, Instance } from "./modules.ts";
@@ -85,21 +85,26 @@ const KINDS: Readonly<Record<string, Kind>> = {
 const READ_AS_DATA = ["aws_route53_zone", "aws_subnet"];
 
 /** Nothing for a type that no rule looks at. */
-export function translate({ address, type, isData, values: read }: Instance, file: string): Resource[] {
+export function translate(
+  { address, type, isData, values: read }: Instance,
+  file: string,
+  region: string | undefined,
+): Resource[] {
   const isRule = /^aws_(vpc_)?security_group_(ingress_|egress_)?rule$/.test(type);
   const kind = Object.hasOwn(KINDS, type) ? KINDS[type] : undefined;
   if ((!kind && !isRule) || (isData && !READ_AS_DATA.includes(type))) return [];
-  const values = read();
-  const [id = symbol(address), ...aliases] = [values.id, values.arn].filter(
+  const values: Attributes = { region, ...read() };
+  const [id = localSymbol(address, file), ...aliases] = [values.id, values.arn].filter(
     (text) => typeof text === "string" && text && !isUnknown(text),
   ) as string[];
   const resourceOf = ({ type, names = {} }: Kind, attributes: Attributes): Resource => {
     const spelt = new Map(Object.entries(names).map(([path, name]) => [name, path.replace(/.*\./, "")]));
-    const spell = (key: string): string => spelt.get(key) ?? IAM_KEYS.exec(key)?.[0] ?? key.replace(/(?<=[a-z\d])(?=[A-Z])/g, "_").toLowerCase();
+    const spell = (key: string): string =>
+      spelt.get(key) ?? IAM_KEYS.exec(key)?.[0] ?? key.replace(/(?<=[a-z\d])(?=[A-Z])/g, "_").toLowerCase();
     const properties = new Field(convert(attributes, "", names), { file, document: address, spell });
     return {
       id,
-      aliases: [...aliases, symbol(address)],
+      aliases: [...aliases, localSymbol(address, file)],
       name: address,
       type,
       whole: properties,

@@ -1,0 +1,25 @@
+import { error, type Finding } from "../findings.ts";
+import type { Model, Place } from "../model.ts";
+import { groupsAt } from "./clusters.ts";
+
+/** As with an old plan beside a new one. A manifest beside what kOps made of it is no repeat. */
+export function checkRepeats({ groups, configs }: Model): Finding[] {
+  const repeats = (items: readonly { at: Place; edition: string }[]): Finding[] => {
+    const first = new Map<string, (typeof items)[number]>();
+    return items.flatMap((item) => {
+      const [[group], cluster] = [groupsAt(item.at), item.at.about?.cluster];
+      const earlier = first.get(`${cluster} ${group}`) ?? item;
+      first.set(`${cluster} ${group}`, earlier);
+      if (!group || !cluster || earlier.edition === item.edition) return [];
+      return error(
+        "DEFINED_TWICE",
+        { ...item.at, about: { cluster, groups: "all" } },
+        `${earlier.at.file} defines the group ${group} of ${cluster} too`,
+      );
+    });
+  };
+  return [
+    ...repeats(groups.filter(({ tags }) => tags).map(({ at }) => ({ at, edition: at.file }))),
+    ...repeats(configs.map(({ at, hashes }) => ({ at, edition: hashes.at(-1) ?? "" }))),
+  ];
+}
