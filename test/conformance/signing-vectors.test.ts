@@ -1,7 +1,7 @@
 // Holds our token against those that kOps's own nodeup made. RECORDINGS names the folder of recordings.
 import { readFileSync } from "node:fs";
 import t from "tap";
-import { signToken } from "../../packages/nodeup/src/sources/controller/token.ts";
+import { signToken } from "../../packages/nodeup/src/sources/sts-tokens.ts";
 
 const vectors = JSON.parse(readFileSync(`${process.env.RECORDINGS}/wire/signing-vectors.json`, "utf8"));
 t.ok(vectors.length > 0);

@@ -8,7 +8,7 @@ import { collectLicences } from "../../scripts/build/licences.ts";
 
 const EXPECTED = {
   nodeup: {
-    chunks: ["auto-scaling", "credentials", "ec2", "prometheus", "s3", "sts", "x509"],
+    chunks: ["auto-scaling", "credentials", "ec2", "eks", "prometheus", "s3", "sts", "x509"],
     absent: /client-route-53/,
   },
   protokube: {

@@ -71,8 +71,8 @@ const generateKeyPair = Object.assign(() => {}, {
 });
 
 /** The API server, at which a node is always Ready. */
-function get() {
-  const request = new EventEmitter();
+function request() {
+  const request = Object.assign(new EventEmitter(), { end() {} });
   const node = { status: { conditions: [{ type: "Ready", status: "True" }] } };
   const response = Object.assign(Readable.from([Buffer.from(JSON.stringify(node))]), { statusCode: 200 });
   caller().after(0, () => request.emit("response", response));
@@ -99,7 +99,7 @@ const MODULES = {
   "node:zlib": { ...zlib, createGunzip },
   "node:net": { isIP, isIPv4, isIPv6, connect: refuse },
   "node:http": { get: refuse },
-  "node:https": { get },
+  "node:https": { request },
   "node:os": { availableParallelism: () => 2, release: () => "6.12.0" },
   "node:sea": { isSea: () => false },
   "node:vm": { runInNewContext: () => () => {} },

@@ -4,6 +4,7 @@ import { classifyAwsFailure } from "./aws-error.ts";
 import type { InstanceCredentials } from "./credentials.ts";
 import type * as AutoScaling from "./sdk/auto-scaling.ts";
 import type * as Ec2 from "./sdk/ec2.ts";
+import type * as Eks from "./sdk/eks.ts";
 import type * as Route53 from "./sdk/route53.ts";
 import type * as Sts from "./sdk/sts.ts";
 import { sdkTransport } from "./transport.ts";
@@ -36,6 +37,7 @@ export interface Service<Sdk> {
 export type Route53Api = Service<typeof Route53>;
 export type Ec2Api = Service<typeof Ec2>;
 export type AutoScalingApi = Service<typeof AutoScaling>;
+export type EksApi = Service<typeof Eks>;
 export type StsApi = Service<typeof Sts>;
 
 export interface AwsSettings {
@@ -63,6 +65,10 @@ export function ec2Api(settings: AwsSettings): Ec2Api {
 
 export function autoScalingApi(settings: AwsSettings): AutoScalingApi {
   return service("autoscaling", settings, () => import("./sdk/auto-scaling.ts"), "AutoScalingClient");
+}
+
+export function eksApi(settings: AwsSettings): EksApi {
+  return service("eks", settings, () => import("./sdk/eks.ts"), "EKSClient");
 }
 
 /** Signs as the instance even where the environment holds keys, as a token for kops-controller does. */

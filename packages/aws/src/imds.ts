@@ -6,8 +6,8 @@ import {
   MiB,
   parseJson,
   readLimited,
-  untilAborted,
   tooLarge,
+  untilAborted,
   usageError,
   withTimeout,
 } from "@nodeboot/daemon";
@@ -152,4 +152,12 @@ function refusal(path: string, status: number): DaemonError {
       ? "IMDS is busy; if this lasts, look for a process that floods it or the VPC resolver"
       : "check that the instance's metadata options have HttpEndpoint=enabled";
   return new DaemonError("IMDS_REFUSED", `instance metadata answered ${status} for ${path}`, { cheap: true, hint });
+}
+
+/** IMDS gets a second for each request, which a busy machine can miss. */
+export async function patiently<T>(read: () => Promise<T>, tries = 3): Promise<T> {
+  return read().catch((error: unknown) => {
+    if (tries === 1 || errorCode(error) !== "IMDS_UNREACHABLE") throw error;
+    return patiently(read, tries - 1);
+  });
 }

@@ -2,6 +2,7 @@
 const SECRET_SHAPES: readonly (readonly [RegExp, string])[] = [
   [/-----BEGIN [A-Z ]*PRIVATE KEY-----[^]*?(-----END [A-Z ]*PRIVATE KEY-----|$)/g, "[private key]"],
   [/x-aws-sts [\w+/=]{16,}/g, "x-aws-sts [masked]"],
+  [/k8s-aws-v1\.[\w-]{16,}/g, "k8s-aws-v1.[masked]"],
   [/\b([a-z][a-z0-9+.-]{0,15}:\/\/)[^\s/]+@/gi, "$1[masked]@"],
   [/\b(x-amz-(?:security-token|signature|credential)[=:] ?|Signature=)[^\s&,"']+/gi, "$1[masked]"],
 ];

@@ -2,6 +2,7 @@ import { stat } from "node:fs/promises";
 import { isSea } from "node:sea";
 import { describeBuild, type Log, runProgram, SILENT_LOG, unlessMissing, usageError } from "@nodeboot/daemon";
 import { FLAGS, flagsForUnit, settingsFrom } from "./options.ts";
+import { isEksNode } from "./sources/eks/detect.ts";
 import type { Host } from "./status/health/index.ts";
 import { createExec } from "./system/exec.ts";
 import { Root } from "./system/root.ts";
@@ -17,7 +18,10 @@ Usage:
   nodeup doctor      find the first broken link between this machine and the cluster, changing nothing
   nodeup bundle FILE write what a ticket needs to FILE.tar.gz, with secrets left out
   nodeup bake FILE   install the assets and packages of a nodeupconfig.yaml, for an image
-  nodeup launch      start the join ahead of user data, on a baked image`;
+  nodeup launch      start the join ahead of user data, on a baked image
+  nodeup token       print an ExecCredential for --cluster-name, from the instance's role
+
+On an EKS node, nodeup configures nothing: doctor, status, bundle and --daemon look at what nodeadm has set up.`;
 
 /** The command that starts this program. */
 const SELF = [process.execPath, ...(isSea() ? [] : process.argv.slice(1, 2))] as const;
@@ -53,17 +57,31 @@ void runProgram({
     if (options.image.length > 0 && operands[0] !== "bake") throw usageError("--image belongs to `nodeup bake`");
     const malformed = options.image.find((name) => !/^[a-z\d][\w./:@-]*$/i.test(name) || name.includes("//"));
     if (malformed !== undefined) throw usageError(`--image: "${malformed}" is not the name of an image`);
-    if (command === "status")
-      return (await import("./commands/status.ts")).showStatus(options, hostFor(SILENT_LOG), runtime);
+    if (options["cluster-name"] && command !== "token") throw usageError("--cluster-name belongs to `nodeup token`");
+    if (command === "token") {
+      await (await import("./commands/token.ts")).printToken(options["cluster-name"], runtime);
+      return 0;
+    }
+    const eks = (await isEksNode(root, settings.conf))
+      ? new (await import("./status/health/eks-node.ts")).EksNode(await services(SILENT_LOG), settings["task-timeout"])
+      : undefined;
+    const looker = { ...hostFor(SILENT_LOG), eks };
+    if (command === "status") return (await import("./commands/status.ts")).showStatus(options, looker, runtime);
     if (command === "doctor")
-      return (await import("./commands/doctor/index.ts")).runDoctor(settings, await services(SILENT_LOG), runtime);
+      return (await import("./commands/doctor/index.ts")).runDoctor(
+        settings,
+        { ...(await services(SILENT_LOG)), eks },
+        runtime,
+      );
     const dryrun = options.dryrun || options.target === "dryrun";
     if (operands[0] === "bundle") {
       const [, path = "", ...extra] = operands;
       if (!/\.(tar\.gz|tgz)$/i.test(path) || extra.length > 0)
         throw usageError("bundle takes one file, whose name ends in .tar.gz");
       if (dryrun) throw usageError("bundle has no dry run");
-      await (await import("./commands/bundle.ts")).writeBundle(path, settings, await services(SILENT_LOG), runtime);
+      await (
+        await import("./commands/bundle.ts")
+      ).writeBundle(path, settings, { ...(await services(SILENT_LOG)), eks }, runtime);
       return 0;
     }
     if (!options["agent-order"]) runtime.log.info(describeBuild("nodeup"));
@@ -86,6 +104,10 @@ void runProgram({
     if (options["install-systemd-unit"]) {
       const command = [...SELF, ...flagsForUnit(options), "--daemon"];
       await (await import("./commands/install.ts")).installUnit(command, dryrun, await services(), runtime);
+    } else if (eks) {
+      if (dryrun || !options.daemon)
+        throw usageError("nodeadm sets this node up, so there is nothing to join; try `nodeup doctor`");
+      await (await import("./commands/watch.ts")).watchOnly(settings, looker, runtime);
     } else if (dryrun) {
       await (await import("./commands/dryrun.ts")).dryRun(settings, await services(), runtime);
     } else {

@@ -38,6 +38,7 @@ export const FLAGS = {
   "install-systemd-unit": flag.switch("install and start a unit that runs this command with --daemon"),
   "user-data": flag.text("FILE", "for bake: also place the kOps nodeup that this user data names"),
   image: flag.list("NAME", "for bake: a further container image to put into the image"),
+  "cluster-name": flag.text("NAME", "for token: the cluster that it is for"),
   // How the agent starts its own child processes.
   "agent-order": flag.text("JSON", ""),
 };

@@ -1,5 +1,7 @@
 /** Kept across reboots. */
 export const STATE_DIRECTORY = "/var/lib/nodeup";
+export const STATE_FILE = `${STATE_DIRECTORY}/node.json`;
+export const RECEIPTS_DIRECTORY = `${STATE_DIRECTORY}/installed`;
 /** Gone at each boot, and writable when the disk is full. */
 export const RUN_DIRECTORY = "/run/nodeup";
 export const CACHE_DIRECTORY = "/var/cache/nodeup";
@@ -20,4 +22,3 @@ export const BAKED_IMAGES = `${STATE_DIRECTORY}/images.v1`;
 export const BAKED_MARKER = "nodeboot-baked.v1";
 
 export const DOCKER_CONFIG = "/root/.docker/config.json";
-export const RECEIPTS_DIRECTORY = `${STATE_DIRECTORY}/installed`;

@@ -32,7 +32,7 @@ export class Kubernetes {
   }
 
   /** Runs real etcd and kube-apiserver outside the guests. */
-  static async start(lab: Lab, { address }: ControlPlane): Promise<Kubernetes> {
+  static async start(lab: Lab, { address }: ControlPlane, flags: string[] = []): Promise<Kubernetes> {
     const { ca, cluster, directory } = lab.sandbox;
     const save = (name: string, content: string | Buffer): string => {
       writeFileSync(`${directory}/${name}`, content);
@@ -58,6 +58,7 @@ export class Kubernetes {
       "--disable-admission-plugins=ServiceAccount",
       ...["--service-cluster-ip-range=100.64.0.0/13", `--service-account-issuer=https://${names[0]}`],
       ...[`--service-account-key-file=${signingKey}`, `--service-account-signing-key-file=${signingKey}`],
+      ...flags,
     ]);
 
     const kubernetes = await Kubernetes.at(lab, address);

@@ -1,8 +1,7 @@
 import { type Checkup, classify, DaemonError, jitter, type Random } from "@nodeboot/daemon";
 import type { Host } from "../status/health/index.ts";
-import { API_SERVER, askIfReady, excuseStart } from "../status/health/node.ts";
+import { API_SERVER, askIfReady, excuseStart, timingsOf } from "../status/health/node.ts";
 import type { Seen } from "../status/health/seen.ts";
-import { readTimings } from "../status/timings.ts";
 
 const MINUTE_MS = 60_000;
 const ONCE_READY_MS = 5 * MINUTE_MS;
@@ -17,9 +16,9 @@ export async function followNode(
   random: Random,
   signal: AbortSignal,
 ): Promise<void> {
-  const { root, clock } = host;
+  const { clock } = host;
   if (clock.uptime() >= (seen.node?.askAgainAt ?? 0)) {
-    const { beganAt = 0, settledAt = 0 } = (await readTimings(root)) ?? {};
+    const { beganAt = 0, settledAt = 0 } = (await timingsOf(host)) ?? {};
     const answer = await askIfReady(host, signal).catch(classify);
     signal.throwIfAborted();
     const now = clock.uptime();
@@ -31,7 +30,7 @@ export async function followNode(
       // The Node gives whole seconds, and may have turned Ready before the run had ended.
       if ((seen.readyAt ?? -Infinity) < beganAt && (isFresh || since >= beganAt))
         seen.readyAt = since >= beganAt - 1000 ? Math.min(now, Math.max(since, beganAt)) : now;
-    } else if (host.exec || seen.node || /^(NODE_|API_REFUSED)/.test(answer.code)) {
+    } else if (host.exec || host.eks || seen.node || /^(NODE_|API_REFUSED)/.test(answer.code)) {
       const { code, message: evidence, hint } = answer;
       const wasReady = seen.node && !seen.node.code;
       // One lost request is no news: the node's last state stands until the next look.

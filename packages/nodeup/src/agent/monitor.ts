@@ -15,10 +15,10 @@ import { DriftFinder } from "../status/health/drift.ts";
 import { type Health, type Host, inspectMachine } from "../status/health/index.ts";
 import { LAST_ERROR } from "../status/health/journal.ts";
 import { LAST_RUN, readLastRun } from "../status/health/last-run.ts";
-import { API_SERVER } from "../status/health/node.ts";
+import { API_SERVER, timingsOf } from "../status/health/node.ts";
 import { readSeen, type Seen, writeSeen } from "../status/health/seen.ts";
 import { healthMetrics, phaseMetric } from "../status/metrics.ts";
-import { joinTimes, readTimings } from "../status/timings.ts";
+import { joinTimes } from "../status/timings.ts";
 import { followNode } from "./follow-node.ts";
 
 const LOOK_EVERY_MS = 8000;
@@ -112,7 +112,7 @@ export class Monitor {
       this.#hasAsked = true;
       await followNode(health.checkup, seen, host, random, signal);
     }
-    const times = joinTimes(await readTimings(root), seen.readyAt);
+    const times = joinTimes(await timingsOf(host), seen.readyAt);
     if (seen.readyAt !== readyAt && times.readyMs !== undefined)
       log.info(`the node is Ready, ${formatDuration(times.readyMs)} after the join began`);
 

@@ -17,7 +17,7 @@ import { kubectl } from "@nodeboot/plan/components/kubectl.ts";
 import { type Arch, factsOfImage } from "@nodeboot/plan/facts.ts";
 import { ids } from "@nodeboot/plan/make-task.ts";
 import { isPackageSource } from "@nodeboot/plan/order.ts";
-import { KOPS_NODEUP, KUBELET_KUBECONFIG } from "@nodeboot/plan/paths.ts";
+import { KOPS_NODEUP, KUBELET_KUBECONFIG, STATE_FILE } from "@nodeboot/plan/paths.ts";
 import { specOf } from "@nodeboot/plan/spec.ts";
 import type { Task } from "@nodeboot/plan/task.ts";
 import type { CertificateHolder } from "../apply/handlers/handler.ts";
@@ -28,7 +28,6 @@ import { readDistribution } from "../facts/os-release.ts";
 import type { Settings } from "../options.ts";
 import { readConfigFile, readFileWithin } from "../sources/config-files.ts";
 import { withLock } from "../state/lock.ts";
-import { STATE_FILE } from "../state/node-state.ts";
 import type { Services } from "../system/services.ts";
 import { bakeImages, imagesToBake } from "./bake-images.ts";
 

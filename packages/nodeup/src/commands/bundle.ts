@@ -1,8 +1,6 @@
-import { createReadStream, existsSync } from "node:fs";
-import { stat } from "node:fs/promises";
+import { existsSync } from "node:fs";
 import { release } from "node:os";
 import { dirname } from "node:path";
-import { text } from "node:stream/consumers";
 import { gzipSync } from "node:zlib";
 import {
   describeBuild,
@@ -18,17 +16,18 @@ import {
 } from "@nodeboot/daemon";
 import { accepting } from "@nodeboot/plan/accept.ts";
 import { CONTAINERD_UNIT, KUBELET_UNIT } from "@nodeboot/plan/make-task.ts";
-import { KUBELET_KUBECONFIG, OWN_UNIT } from "@nodeboot/plan/paths.ts";
+import { KUBELET_KUBECONFIG, OWN_UNIT, STATE_FILE } from "@nodeboot/plan/paths.ts";
 import { Header } from "tar";
 import type { Settings } from "../options.ts";
 import { chooseSource, readBootConfig } from "../sources/choose.ts";
 import { type Adopted, ADOPTED } from "../sources/source.ts";
-import { type Documents, STATE_FILE } from "../state/node-state.ts";
+import type { Documents } from "../state/node-state.ts";
+import { CNI_LOG } from "../status/health/eks-cluster.ts";
+import type { Host } from "../status/health/index.ts";
 import { readWatchList } from "../status/health/watch-list.ts";
 import { knownSecrets, type Learnt } from "../status/secrets/known.ts";
 import { masker } from "../status/secrets/mask.ts";
 import type { Argv } from "../system/exec.ts";
-import type { Root } from "../system/root.ts";
 import type { Services } from "../system/services.ts";
 import { runDoctor } from "./doctor/index.ts";
 import { showStatus } from "./status.ts";
@@ -53,7 +52,7 @@ const UNIT_PROPERTIES =
 export async function writeBundle(
   path: string,
   settings: Settings,
-  services: Services,
+  services: Services & Host,
   runtime: Runtime,
 ): Promise<void> {
   const { root, exec, clock } = services;
@@ -61,7 +60,7 @@ export async function writeBundle(
   if (!existsSync(dirname(path))) throw usageError(`there is no folder ${dirname(path)}`);
   const [learnt, saved] = [await learnSecrets(settings, services, signal), await root.exists(STATE_FILE)];
   // kOps's nodeup logs the content of files, and without its config that could not be masked.
-  const isBlind = !saved && !learnt.documents && (await root.exists(KUBELET_KUBECONFIG));
+  const isBlind = !services.eks && !saved && !learnt.documents && (await root.exists(KUBELET_KUBECONFIG));
   const printed = async (command: (runtime: Runtime) => Promise<unknown>): Promise<string> => {
     let text = "";
     await command({ ...runtime, print: (line) => (text += `${line}\n`) });
@@ -119,9 +118,13 @@ export async function writeBundle(
     "versions.txt": versions(),
     "units.txt": output("systemctl", "show", `--property=${UNIT_PROPERTIES}`, "--", ...units),
     ...Object.fromEntries(Object.entries(JOURNALS).map(([name, units]) => [`journal-${name}.txt`, journal(units)])),
-    "cloud-init-output.log": tailOf("/var/log/cloud-init-output.log", root),
+    "cloud-init-output.log": root.readTail("/var/log/cloud-init-output.log", LOG_TAIL_BYTES),
+    ...(services.eks && {
+      "journal-nodeadm.txt": journal(["nodeadm-*"]),
+      "ipamd.log": root.readTail(CNI_LOG, LOG_TAIL_BYTES),
+    }),
     ...(hasProtokube && {
-      "protokube-status.txt": exec ? output("protokube", "status") : tailOf(PROTOKUBE_STATUS, root),
+      "protokube-status.txt": exec ? output("protokube", "status") : root.readTail(PROTOKUBE_STATUS, LOG_TAIL_BYTES),
       "journal-protokube.txt": journal(["protokube-dns.service"]),
     }),
   };
@@ -169,14 +172,6 @@ async function learnSecrets({ conf }: Settings, services: Services, signal: Abor
 
 function unavailable(error: unknown): string {
   return `not available: ${errorMessage(error)}\n`;
-}
-
-async function tailOf(path: string, root: Root): Promise<string> {
-  const located = await root.locate(path);
-  const start = Math.max(0, (await stat(located)).size - LOG_TAIL_BYTES);
-  const tail = await text(createReadStream(located, { start, end: start + LOG_TAIL_BYTES }));
-  // Half of a secret would not be recognised.
-  return start > 0 ? tail.slice(tail.indexOf("\n") + 1) : tail;
 }
 
 /** In memory, so that a full disk does not keep the bundle from being written to another. */

@@ -12,10 +12,10 @@ import type { Options } from "../options.ts";
 import { loadNodeState } from "../state/node-state.ts";
 import { readDrift, readSlowestRun, type RunStatus, type TaskStatus } from "../status/files.ts";
 import { type Host, inspectMachine } from "../status/health/index.ts";
-import { checkNode } from "../status/health/node.ts";
+import { checkNode, timingsOf } from "../status/health/node.ts";
 import { readSeen } from "../status/health/seen.ts";
 import { criticalPath, drawTimeline, untilReady } from "../status/timeline.ts";
-import { joinTimes, readTimings } from "../status/timings.ts";
+import { joinTimes } from "../status/timings.ts";
 import type { Root } from "../system/root.ts";
 
 const DAY_MS = 86_400_000;
@@ -41,7 +41,7 @@ export async function showStatus(
   }));
   const { name, source } = (await loadNodeState(root, SILENT_LOG).catch(() => undefined))?.release ?? {};
   const release = name && { name, source };
-  const times = joinTimes(await readTimings(root), seen.readyAt);
+  const times = joinTimes(await timingsOf(host), seen.readyAt);
   const broken = checkup.firstBroken;
 
   if (output === "json") {
@@ -73,7 +73,7 @@ export async function showStatus(
   row("health", broken ? `FAULT: the first broken link is ${broken.link}` : describeSound(checkup));
   for (const { link, result, evidence, code = "", fix: hint } of checkup.findings.filter(({ code }) => code))
     row(result === "failed" ? "FAILED" : "warning", describeProblem({ code, message: `${link}: ${evidence}`, hint }));
-  row("phase", `${phase}${run ? `: ${run.summary}` : " in this boot"}`);
+  row("phase", `${phase}${run ? `: ${run.summary}` : host.eks ? ": nodeadm sets this node up" : " in this boot"}`);
   row("version", describeBuild("nodeup"));
   if (run?.build && !isDeepStrictEqual(run.build, BUILD)) row("last run by", describeBuild("nodeup", run.build));
   if (release) row("kOps", `${release.name}, according to the ${release.source}`);

@@ -1,13 +1,13 @@
 import { once } from "node:events";
 import type { IncomingMessage } from "node:http";
-import { get } from "node:https";
+import { request as send } from "node:https";
 import { isIP } from "node:net";
 import { checkServerIdentity } from "node:tls";
 import { type Clock, DaemonError, errorMessage, MiB, readReply, withoutBrackets, withTimeout } from "@nodeboot/daemon";
 import type { Credential } from "../pki/certificates.ts";
 import type { Examination } from "./examination.ts";
 
-const REPLY_LIMIT = 4 * MiB;
+export const REPLY_LIMIT = 4 * MiB;
 
 /** One address of a server that doctor reads from. */
 export interface Peer {
@@ -15,6 +15,9 @@ export interface Peer {
   readonly address: string;
   readonly caBundle: string;
   readonly credential?: Credential;
+  readonly token?: string;
+  /** Only for a server that kubelet itself reaches through one. */
+  readonly proxy?: URL | undefined;
   readonly unreachable: (message: string) => DaemonError;
 }
 
@@ -23,22 +26,37 @@ export interface PeerReply {
   readonly body: string;
 }
 
-/** One GET, never through a proxy, from a server that proves its name by the given CA. */
+/** One GET, or with `json` one POST, to a server that proves its name by the given CA. */
 export async function probe(
   path: string,
   peer: Peer,
   exam: Pick<Examination, "patienceMs" | "signal"> & { services: { clock: Clock } },
+  json?: object,
 ): Promise<PeerReply> {
-  const { server, address, caBundle, credential } = peer;
+  const { server, address, caBundle, credential, token, proxy } = peer;
+  const body = json && JSON.stringify(json);
+  const headers = {
+    host: server.host,
+    ...(token && { authorization: `Bearer ${token}` }),
+    ...(json && { "content-type": "application/json" }),
+  };
   const name = withoutBrackets(server.hostname);
   const port = server.port || 443;
   try {
     return await withTimeout(exam.services.clock, exam.patienceMs, exam.signal, async (signal) => {
-      const request = get({
+      const method = json ? "POST" : "GET";
+      if (proxy)
+        return (await import("./proxied.ts")).askThrough(
+          proxy,
+          { origin: server.origin, path, method, headers, body, signal },
+          caBundle,
+        );
+      const request = send({
+        method,
         host: address,
         port,
         path,
-        headers: { host: server.host },
+        headers,
         servername: isIP(name) ? "" : name,
         checkServerIdentity: (_, certificate) => checkServerIdentity(name, certificate),
         rejectUnauthorized: true,
@@ -50,10 +68,10 @@ export async function probe(
         signal,
       });
       // Once there is a response, its stream reports any failure.
-      request.on("error", () => {});
+      request.on("error", () => {}).end(body);
       const [response] = (await once(request, "response")) as [IncomingMessage];
-      const body = await readReply(response, REPLY_LIMIT, `the reply from ${name}`);
-      return { status: response.statusCode, body: body.toString() };
+      const reply = await readReply(response, REPLY_LIMIT, `the reply from ${name}`);
+      return { status: response.statusCode, body: reply.toString() };
     });
   } catch (error) {
     if (error instanceof DaemonError) throw error;

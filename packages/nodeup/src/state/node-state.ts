@@ -2,12 +2,11 @@ import { rm } from "node:fs/promises";
 import { DaemonError, type Log, parseJson, writeFileAtomic } from "@nodeboot/daemon";
 import { configHash, RELEASES, type ToldRelease } from "@nodeboot/kops";
 import type { InstanceTypeInfo } from "@nodeboot/plan/facts.ts";
-import { STATE_DIRECTORY } from "@nodeboot/plan/paths.ts";
+import { STATE_FILE } from "@nodeboot/plan/paths.ts";
 import * as z from "zod/mini";
 import type { Credentials } from "../pki/certificates.ts";
 import type { Root } from "../system/root.ts";
 
-export const STATE_FILE = `${STATE_DIRECTORY}/node.json`;
 const FORMAT_VERSION = 1;
 
 /** nodeupconfig.yaml exactly as served, and the node's secrets in base64. */

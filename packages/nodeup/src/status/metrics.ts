@@ -13,6 +13,7 @@ const PHASES: readonly Phase[] = [
   "handed-over",
   "failed",
   "interrupted",
+  "watching",
 ];
 
 export function phaseMetric(phase: Phase): Metric {

@@ -1,6 +1,7 @@
-import { readlinkSync } from "node:fs";
-import { readFile } from "node:fs/promises";
+import { createReadStream, readlinkSync } from "node:fs";
+import { readFile, stat } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
+import { text } from "node:stream/consumers";
 import { DaemonError, entryAt, unlessMissing } from "@nodeboot/daemon";
 
 const SYMLINK_LIMIT = 40;
@@ -49,6 +50,14 @@ export class Root {
   async read(path: string): Promise<Buffer | undefined> {
     const located = await this.locate(path);
     return entryAt(located) && unlessMissing(readFile(located));
+  }
+
+  /** Whole lines from the end of a log. Half of a secret would not be recognised. */
+  async readTail(path: string, bytes: number): Promise<string> {
+    const located = await this.locate(path);
+    const start = Math.max(0, (await stat(located)).size - bytes);
+    const tail = await text(createReadStream(located, { start, end: start + bytes }));
+    return start > 0 ? tail.slice(tail.indexOf("\n") + 1) : tail;
   }
 
   async readText(path: string): Promise<string | undefined> {

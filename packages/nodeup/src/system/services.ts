@@ -3,6 +3,8 @@ import {
   autoScalingApi,
   type Ec2Api,
   ec2Api,
+  type EksApi,
+  eksApi,
   Imds,
   imdsEndpoint,
   InstanceCredentials,
@@ -31,6 +33,7 @@ export interface Services {
     readonly ec2: Ec2Api;
     readonly autoScaling: AutoScalingApi;
     readonly sts: StsApi;
+    readonly eks: EksApi;
     readonly s3: S3Reader;
   };
   readonly egress: Egress;
@@ -53,7 +56,13 @@ export function createServices(
   const identity: Services["identity"] = async (signal) => (known ??= await readIdentity(imds, signal));
   const region = async (signal: AbortSignal): Promise<string> => (await identity(signal)).region;
   const api = { region, credentials, egress, clock };
-  const aws = { ec2: ec2Api(api), autoScaling: autoScalingApi(api), sts: stsApi(api), s3: new S3Reader(api, env) };
+  const aws = {
+    ec2: ec2Api(api),
+    autoScaling: autoScalingApi(api),
+    sts: stsApi(api),
+    eks: eksApi(api),
+    s3: new S3Reader(api, env),
+  };
   const meter = terminal && new DownloadMeter(terminal, clock);
   const downloads = new AssetCache({ directory: cache, egress, aws, clock, log, meter });
   return { root, exec, imds, identity, credentials, aws, egress, cache: downloads, dnsServer, clock, random, log };

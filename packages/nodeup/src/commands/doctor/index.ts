@@ -4,6 +4,7 @@ import { roleOf } from "@nodeboot/kops";
 import { accepting } from "@nodeboot/plan/accept.ts";
 import type { Plan } from "@nodeboot/plan/assemble.ts";
 import { CA_FILE } from "@nodeboot/plan/credentials.ts";
+import { STATE_FILE } from "@nodeboot/plan/paths.ts";
 import type { Settings } from "../../options.ts";
 import { planNode } from "../../run/plan-node.ts";
 import { chooseSource, readBootConfig } from "../../sources/choose.ts";
@@ -12,8 +13,8 @@ import { CONTROLLER_LINKS } from "../../sources/controller/source.ts";
 import { type Examination, type NodeEvidence, trueTime } from "../../sources/examination.ts";
 import type { Source } from "../../sources/source.ts";
 import { holdsValidCredentials } from "../../state/identity.ts";
-import { type Documents, isCurrent, loadNodeState, type NodeState, STATE_FILE } from "../../state/node-state.ts";
-import { inspectMachine, MACHINE_LINKS } from "../../status/health/index.ts";
+import { type Documents, isCurrent, loadNodeState, type NodeState } from "../../state/node-state.ts";
+import { type Host, inspectMachine, MACHINE_LINKS } from "../../status/health/index.ts";
 import { failedTask, LAST_RUN } from "../../status/health/last-run.ts";
 import { API_SERVER, checkNode, excuseStart } from "../../status/health/node.ts";
 import { readSeen } from "../../status/health/seen.ts";
@@ -35,11 +36,16 @@ export interface NodeExamination extends Examination {
 }
 
 /** Tries each link of the join once, going on past a failure wherever it can. It changes nothing. */
-export async function runDoctor(settings: Settings, services: Services, { signal, print }: Runtime): Promise<number> {
-  const checkup = new Checkup(signal);
-  const patienceMs = Math.min(PATIENCE_MS, settings["task-timeout"]);
-  await examine(settings, { checkup, services, patienceMs, signal });
-  await addMachine(checkup, services, signal);
+export async function runDoctor(
+  settings: Settings,
+  services: Services & Host,
+  { signal, print }: Runtime,
+): Promise<number> {
+  const checkup = (await services.eks?.examine(signal)) ?? new Checkup(signal);
+  if (!services.eks) {
+    await examine(settings, { checkup, services, patienceMs: Math.min(PATIENCE_MS, settings["task-timeout"]), signal });
+    await addMachine(checkup, services, signal);
+  }
   print(checkup.render("nodeup", settings.output));
   return checkup.firstBroken ? 1 : 0;
 }

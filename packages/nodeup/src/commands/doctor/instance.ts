@@ -1,14 +1,6 @@
-import type { InstanceIdentity } from "@nodeboot/aws";
-import { DaemonError, errorCode, formatDuration } from "@nodeboot/daemon";
+import { type InstanceIdentity, patiently } from "@nodeboot/aws";
+import { DaemonError, formatDuration } from "@nodeboot/daemon";
 import { type Examination, trueTime } from "../../sources/examination.ts";
-
-/** IMDS gets a second for each request, which a busy machine can miss. */
-async function patiently<T>(read: () => Promise<T>, tries = 3): Promise<T> {
-  return read().catch((error: unknown) => {
-    if (tries === 1 || errorCode(error) !== "IMDS_UNREACHABLE") throw error;
-    return patiently(read, tries - 1);
-  });
-}
 
 export async function checkImds({ checkup, services, signal }: Examination): Promise<InstanceIdentity> {
   const identity = await patiently(() => services.identity(signal));

@@ -1,7 +1,7 @@
 import { type InstanceCredentials, stsHost } from "@nodeboot/aws";
 import { type Clock, formatDuration, type Log } from "@nodeboot/daemon";
+import { signToken } from "../sts-tokens.ts";
 import type { Reply } from "./connection.ts";
-import { signToken } from "./token.ts";
 
 // A Date header has whole seconds and a slow reply ages it. STS allows 15 minutes.
 const NOTABLE_SKEW_MS = 60_000;

@@ -4,6 +4,7 @@ import { certificateExpiries } from "../../state/expiries.ts";
 import type { Services } from "../../system/services.ts";
 import { SETTLED } from "../files.ts";
 import { checkFiles, DriftFinder } from "./drift.ts";
+import type { EksNode } from "./eks-node.ts";
 import { checkLastRun, LAST_RUN, type LastRun, readLastRun } from "./last-run.ts";
 import { API_SERVER } from "./node.ts";
 import { checkUnits } from "./units.ts";
@@ -17,7 +18,10 @@ const UNIT_LINKS = ["mounts", "containerd", "hooks", "kubelet"];
 /** In the order in which one breaks the next. */
 export const MACHINE_LINKS = ["mounts", "files", "certificates", "containerd", "hooks", "kubelet"];
 
-export type Host = Pick<Services, "root" | "exec" | "clock" | "dnsServer">;
+export interface Host extends Pick<Services, "root" | "exec" | "clock" | "dnsServer"> {
+  /** Present on a node that nodeadm sets up, which has links of its own. */
+  readonly eks?: EksNode | undefined;
+}
 
 export interface Health extends LastRun {
   readonly checkup: Checkup;
@@ -42,6 +46,7 @@ export interface Look {
  * the machine: the link of the API server is left for the caller to fill.
  */
 export async function inspectMachine(host: Host, look: Look, signal: AbortSignal): Promise<Health> {
+  if (host.eks) return host.eks.inspect(signal);
   const { root, exec, clock } = host;
   const checkup = new Checkup(signal);
   checkup.expect(LAST_RUN, ...MACHINE_LINKS, API_SERVER);

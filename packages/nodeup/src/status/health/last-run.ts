@@ -5,7 +5,7 @@ import { readHoldUp, readRunStatus, renewalIsUnfinished, type RunStatus, SETTLED
 
 export const LAST_RUN = "last run";
 
-export type Phase = RunStatus["phase"] | "not run";
+export type Phase = RunStatus["phase"] | "not run" | "watching";
 
 export interface LastRun {
   readonly run: RunStatus | undefined;

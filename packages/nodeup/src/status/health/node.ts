@@ -5,8 +5,8 @@ import { type Peer, type PeerReply, probe } from "../../sources/probe.ts";
 import { createResolve } from "../../sources/resolve.ts";
 import { nodeNameIn, readKubeletCredential } from "../../state/identity.ts";
 import type { Root } from "../../system/root.ts";
-import type { Services } from "../../system/services.ts";
-import { readTimings } from "../timings.ts";
+import { readTimings, type Timings } from "../timings.ts";
+import type { Host } from "./index.ts";
 import { readSeen } from "./seen.ts";
 
 export const API_SERVER = "API server";
@@ -17,6 +17,7 @@ const MINUTE_MS = 60_000;
 const WORKER_GRACE_MS: Partial<Record<string, number>> = {
   NODE_NOT_REGISTERED: 2 * MINUTE_MS,
   NODE_NOT_READY: 5 * MINUTE_MS,
+  CNI_NOT_STARTED: 5 * MINUTE_MS,
 };
 /** Here the API server is a pod that has yet to start, on an etcd that has yet to form. */
 const OWN_API_GRACE_MS = 10 * MINUTE_MS;
@@ -111,10 +112,8 @@ export async function requireReady(
 }
 
 /** Reads this Node as kubelet would, from the first address that answers. It throws unless the Node is Ready. */
-export async function askIfReady(
-  host: Pick<Services, "root" | "clock" | "dnsServer">,
-  signal: AbortSignal,
-): Promise<Readiness> {
+export async function askIfReady(host: Omit<Host, "exec">, signal: AbortSignal): Promise<Readiness> {
+  if (host.eks) return host.eks.askIfReady(signal);
   const { root } = host;
   const [{ server, caBundle, isOwn }, credential] = [await kubeletServer(root), await readKubeletCredential(root)];
   if (!credential) throw unusable("holds no certificate");
@@ -133,24 +132,26 @@ export async function askIfReady(
   throw combine(errors);
 }
 
+export function timingsOf({ root, eks }: Host): Promise<Timings | undefined> {
+  return eks ? eks.timings() : readTimings(root);
+}
+
 /** In the first minutes after the join, turns the failures with which every node starts into warnings. */
-export async function excuseStart(checkup: Checkup, { root, clock }: Pick<Services, "root" | "clock">): Promise<void> {
-  const code = checkup.findings.find(({ link, result }) => link === API_SERVER && result === "failed")?.code;
+export async function excuseStart(checkup: Checkup, host: Host, link: string = API_SERVER): Promise<void> {
+  const { root, clock } = host;
+  const code = checkup.findings.find((found) => found.link === link && found.result === "failed")?.code;
   if (!code) return;
-  const [timings, seen] = [await readTimings(root), await readSeen(root)];
+  const [timings, seen] = [await timingsOf(host), await readSeen(root)];
   if (timings?.settledAt === undefined || timings.adopted || (seen.readyAt ?? -Infinity) >= timings.beganAt) return;
   const isOwn = (await kubeletServer(root).catch(() => undefined))?.isOwn;
   const graceMs = isOwn && /^(API|NODE)_/.test(code) ? OWN_API_GRACE_MS : (WORKER_GRACE_MS[code] ?? 0);
-  if (clock.uptime() - timings.settledAt < graceMs) checkup.excuse([API_SERVER], "the node is in its first minutes");
+  if (clock.uptime() - timings.settledAt < graceMs) checkup.excuse([link], "the node is in its first minutes");
 }
 
 /** Fills the link with one request. Under `--root` no kubelet runs, so only a server that has answered the agent counts. */
-export async function checkNode(
-  checkup: Checkup,
-  host: Pick<Services, "root" | "clock" | "dnsServer" | "exec">,
-  signal: AbortSignal,
-): Promise<void> {
-  if (!host.exec && !(await readSeen(host.root)).node) return checkup.skip("no kubelet runs under --root", API_SERVER);
+export async function checkNode(checkup: Checkup, host: Host, signal: AbortSignal): Promise<void> {
+  if (!host.exec && !host.eks && !(await readSeen(host.root)).node)
+    return checkup.skip("no kubelet runs under --root", API_SERVER);
   await checkup.check(
     API_SERVER,
     () => askIfReady(host, signal),

@@ -1,0 +1,1 @@
+export { DescribeClusterCommand, EKSClient } from "@aws-sdk/client-eks";

@@ -1,0 +1,18 @@
+import { readReply, untilAborted } from "@nodeboot/daemon";
+import { type Dispatcher, ProxyAgent } from "undici";
+import { type PeerReply, REPLY_LIMIT } from "./probe.ts";
+
+export async function askThrough(
+  proxy: URL,
+  request: Dispatcher.RequestOptions & { signal: AbortSignal },
+  ca: string,
+): Promise<PeerReply> {
+  const dispatcher = new ProxyAgent({ uri: proxy.href, requestTls: { ca: [ca] } });
+  try {
+    // undici notices an abort only once it has a connection.
+    const { statusCode, body } = await untilAborted(dispatcher.request(request), request.signal);
+    return { status: statusCode, body: (await readReply(body, REPLY_LIMIT, "the reply through the proxy")).toString() };
+  } finally {
+    await dispatcher.destroy();
+  }
+}

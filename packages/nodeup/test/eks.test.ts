@@ -1,0 +1,63 @@
+import t from "tap";
+import { startEksWorker } from "../../../test/support/eks-worker.ts";
+import { inProcess } from "../../../test/support/in-process.ts";
+import { EksNode } from "../src/status/health/eks-node.ts";
+
+const { signal } = new AbortController();
+
+/** What `--root` skips: the links that ask systemd and containerd. */
+async function setUp(t, uptimeMs = 3_600_000) {
+  const eks = await startEksWorker(t);
+  const { system, services } = inProcess(eks.sandbox, eks.worker);
+  process.env.AWS_ENDPOINT_URL = eks.sandbox.aws.url;
+  const trouble = async () => {
+    const node = new EksNode({ ...services, clock: { ...services.clock, uptime: () => uptimeMs } }, 10_000);
+    const { findings } = (await node.inspect(signal)).checkup;
+    return findings
+      .filter(({ code }) => code)
+      .map(({ result, code, evidence, fix }) => `${result} ${code} ${evidence} => ${fix}`);
+  };
+  return { ...eks, system, trouble };
+}
+const states =
+  (...three) =>
+  (line) =>
+    line.includes("nodeadm-config.service nodeadm-run")
+      ? { stdout: three.map((state) => `ActiveState=${state}\n`).join("\n") }
+      : undefined;
+
+t.test("the pause image, and a flag that only kubelet knows to be wrong", async (t) => {
+  const { worker, system, trouble } = await setUp(t);
+  worker.write("/etc/containerd/config.toml", "sandbox = 'localhost/kubernetes/pause:latest'\n");
+  system.units.set("containerd.service", { active: true });
+  system.overrides.push((line) =>
+    line.startsWith("journalctl")
+      ? { stdout: 'E0101 "command failed" err="failed to parse kubelet flag: unknown flag: --nope"' }
+      : undefined,
+  );
+  t.match(await trouble(), {
+    length: 3,
+    0: /^failed KUBELET_FLAGS_REFUSED .*unknown flag: --nope/,
+    1: /^failed PAUSE_IMAGE_MISSING .*images import .etc.eks.pause.tar$/,
+    2: /^failed KUBELET_NOT_RUNNING/,
+  });
+  t.same(
+    system.takeChanges().filter((line) => !/^journalctl|images list/.test(line)),
+    [],
+  );
+});
+
+t.test("why nodeadm has not run", async (t) => {
+  const { system, trouble, undo } = await setUp(t);
+  undo();
+  system.overrides.push(states("active", "inactive", "activating"));
+  t.match(await trouble(), [/^failed USER_DATA_UNFINISHED/]);
+  system.overrides.unshift(states("active", "failed", "active"));
+  t.match(await trouble(), [/^failed NODEADM_FAILED nodeadm-run.service has failed/]);
+});
+
+t.test("which is no fault in the first minutes of a boot", async (t) => {
+  const { trouble, undo } = await setUp(t, 60_000);
+  undo();
+  t.match(await trouble(), [/^warning NODEADM_FAILED the node is in its first minutes/]);
+});
