@@ -58,6 +58,15 @@ export const benchCommands = ({ rounds }) =>
     for (const args of [["status"], ["doctor"], ["bundle", "b.tar.gz"]])
       await show(args[0], 1000, ...joined.map((worker) => () => timed(() => succeeded(worker.nodeup(...args)))));
 
+    const tokenCpu = async () => {
+      const worker = await sandbox.addWorker();
+      const { stdout } = await succeeded(
+        worker.run("/bin/bash", "-c", '"$0" token --cluster-name=shop >/dev/null; times', `${PROJECT}/dist/nodeup`),
+      );
+      return [...stdout.split("\n")[1].matchAll(/m([\d.]+)s/g)].reduce((ms, [, seconds]) => ms + seconds * 1000, 0);
+    };
+    await show("token, CPU time", 150, tokenCpu);
+
     const cluster = `${PROJECT}/test/e2e/preflight/fixtures/cluster.kops.yaml`;
     const group = (number) =>
       `---\napiVersion: kops.k8s.io/v1alpha2\nkind: InstanceGroup\nmetadata: {name: g${number}, labels: {kops.k8s.io/cluster: shop.example.org}}\nspec: {role: Node}\n`;

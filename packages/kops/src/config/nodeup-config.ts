@@ -82,9 +82,16 @@ export interface NodeupConfig {
   readonly staticManifests?: readonly { readonly key?: string; readonly path?: string }[];
 }
 
+// Built at first use: most commands read no config, and preflight may read hundreds.
+let schema: z.ZodMiniType<NodeupConfig> | undefined;
+
 export function parseNodeupConfig(text: string): Parsed<NodeupConfig> {
+  return decode((schema ??= nodeupConfigSchema()), text);
+}
+
+function nodeupConfigSchema(): z.ZodMiniType<NodeupConfig> {
   const asset = textThat((entry) => parseAsset(entry) !== undefined, "HASH@URL, with any mirrors after commas");
-  const schema = z.object({
+  return z.object({
     ClusterName: domainName(),
     KubernetesVersion: line(),
     Assets: mapOf(z.array(asset)),
@@ -131,7 +138,6 @@ export function parseNodeupConfig(text: string): Parsed<NodeupConfig> {
     }),
     ...keysOfOtherInstances(),
   });
-  return decode(schema, text);
 }
 
 /** Known, but read only by other releases, in gossip clusters or on other clouds. */

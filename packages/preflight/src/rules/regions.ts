@@ -35,7 +35,11 @@ export function checkRegions({ regions }: Model): Finding[] {
     const [truth, advice] = [`${name} is in ${expected}`, { fix: `write ${expected} as the partition` }];
     // One line is enough for an emulator's partition.
     const findings = arns
-      .filter((arn) => arn.named !== expected && (REAL_PARTITION.test(arn.named) || arn === arns.find(({ named }) => named === arn.named)))
+      .filter(
+        (arn) =>
+          arn.named !== expected &&
+          (REAL_PARTITION.test(arn.named) || arn === arns.find(({ named }) => named === arn.named)),
+      )
       .map(({ at, named }) =>
         REAL_PARTITION.test(named)
           ? error("PARTITION_MISMATCH", at, `this ARN is in ${named}, and ${truth}`, advice)

@@ -79,7 +79,10 @@ export function tryConfigs(model: Model, flag: Release | undefined): Trial[] {
     return { ...trial, findings: [...findings, ...trial.findings], doubt: doubt ?? trial.doubt };
   };
 
-  const tryDraft = ({ at, boot, config, hasCluster, distribution, places }: Draft): Trial => {
+  const clusterOf = ({ at, boot }: Draft): string | undefined => at.about?.cluster ?? boot.ClusterName;
+  const versions = new Map([...new Set(model.drafts.map(clusterOf))].map((name) => [name, kopsVersionOf(model, name)]));
+  const tryDraft = (draft: Draft): Trial => {
+    const { at, boot, config, hasCluster, distribution, places } = draft;
     const placeOf = (message: string): Place => places.find(({ words }) => message.includes(words))?.at ?? at;
     // A manifest has older names for some keys, and kOps drops others.
     const findings = problemsOf(config, ({ path }) => placeOf(path), "").map((finding) =>
@@ -88,7 +91,7 @@ export function tryConfigs(model: Model, flag: Release | undefined): Trial[] {
         : finding,
     );
     if (!config.ok) return { at, findings, assumed: [] };
-    const version = kopsVersionOf(model, at.about?.cluster ?? boot.ClusterName);
+    const version = versions.get(clusterOf(draft));
     const told = flag ? { name: flag } : version ? releaseNamedBy(version) : undefined;
     if (told && "refusal" in told) findings.push(unknownRelease(at, told.refusal));
     const release = told && "name" in told ? told.name : NEWEST_RELEASE;
