@@ -102,12 +102,36 @@ t.test("the way to the API server", async (t) => {
   });
   lay({ spec: { instance: { environment: { default: { HTTPS_PROXY: await listen(t, proxy) } } } } });
   t.match(await doctor(worker), { status: 0, text: /answers through 127.0.0.1/ }, "kubelet's proxy");
+  proxy.close();
+  await names(t, worker, "EKS_ENDPOINT_UNREACHABLE", /through the proxy 127.0.0.1.*NO_PROXY/);
 
   lay();
   worker.write("/etc/hosts", hosts);
   listener.close();
-  await names(t, worker, "EKS_ENDPOINT_UNREACHABLE", /ECONNREFUSED.*private.*security groups/);
+  await names(t, worker, "EKS_ENDPOINT_UNREACHABLE", /ECONNREFUSED.*refuses.*--region us-west-2/);
   t.same(sandbox.aws.calls, [], "none of it calls AWS");
+});
+
+t.test("kubelet's token is not called good unless it was seen to be", async (t) => {
+  const { worker, api, listener, lay } = await startEksWorker(t);
+  const kubeconfig = (edit) =>
+    worker.write("/var/lib/kubelet/kubeconfig", edit(worker.read("/var/lib/kubelet/kubeconfig")));
+  kubeconfig((text) => text.replace("get-token", "--role-arn=arn:other"));
+  t.match(await doctor(worker), { status: 0, trouble: ["warning token TOKEN_NOT_TRIED"] });
+  api.user = undefined;
+  await names(t, worker, "TOKEN_NOT_TRIED", /signs as arn:other.*nothing is known/);
+  kubeconfig((text) => text.replace(/(command"?: *"?)aws/, "$1/nope/aws"));
+  await names(t, worker, "KUBELET_CREDENTIALS_INVALID", /.nope.aws, which is missing/);
+
+  lay();
+  listener.removeAllListeners("request").on("request", (_, response) => response.writeHead(500).end("{}"));
+  await names(t, worker, "API_REFUSED", /answered 500.*CloudWatch/);
+  t.match(
+    (await doctor(worker)).checks.find(({ link }) => link === "token"),
+    { result: "skipped" },
+  );
+  worker.write("/etc/eks/kubelet/environment", "");
+  await names(t, worker, "KUBELET_FLAGS_REFUSED", /environment is missing, or has no flags/);
 });
 
 t.test("the Node and its CNI", async (t) => {
@@ -159,9 +183,12 @@ t.test("what stops kubelet", async (t) => {
   worker.write("/proc/sys/kernel/panic", "5\n");
   worker.write("/sys/fs/selinux/enforce", "1");
   worker.write("/var/log/audit/audit.log", 'type=AVC avc:  denied  { write } for comm="kubelet" permissive=0\n');
-  await names(t, worker, "SYSCTL_REFUSED", /kernel.panic is 5.*sysctl -w kernel.panic=10$/);
+  await names(t, worker, "SYSCTL_UNFIT", /kernel.panic is 5.*sysctl -w kernel.panic=10$/);
   t.match((await doctor(worker)).trouble, [/sysctls/, "warning SELinux SELINUX_DENIED"]);
-  worker.write("/etc/kubernetes/kubelet/config.json.d/40-nodeadm.conf", '{"protectKernelDefaults": false}');
+  lay({ flags: ["--protect_kernel_defaults=false"] });
+  t.same((await doctor(worker)).trouble, ["failed token ROLE_NOT_MAPPED"]);
+  lay();
+  worker.write("/etc/kubernetes/kubelet/config.json.d/50-own.conf", "protectKernelDefaults: false");
   t.same((await doctor(worker)).trouble, ["failed token ROLE_NOT_MAPPED"]);
 });
 
@@ -229,6 +256,8 @@ t.test("the agent reports a fault and its end, asks once when all is well, and c
   const bundle = execFileSync("tar", ["-xzOf", `${worker.directory}/ticket.tgz`], { encoding: "utf8" });
   t.match(bundle, /ok +identity/);
   t.notMatch(bundle, "k8s-aws-v1");
+  worker.instance.userData = undefined;
+  t.match(await worker.nodeup("bundle", "ticket.tgz").exited, { status: 0, stdout: /user data is not known/ });
 });
 
 for (const region of ["us-west-2", "cn-north-1", "us-gov-west-1", "us-iso-east-1"]) {

@@ -67,7 +67,7 @@ for (const [what, version, edit, words] of [
         userDataScript(readFileSync(worker.conf, "utf8"), { nodeup: `${"ab".repeat(32)}@https://files.test/nodeup` }),
     );
     t.match(await worker.nodeup("bake", "nodeupconfig.yaml", "--user-data=data").exited, { status: 2, stderr: words });
-    t.match(await worker.run(`${sandbox.distDirectory}/preflight`, "nodeupconfig.yaml", "data").exited, {
+    t.match(await worker.run(`${sandbox.distDirectory}/preflight`, "--strict", "nodeupconfig.yaml", "data").exited, {
       status: 1,
       stdout: new RegExp(words.source.replaceAll(" ", "\\s+")),
     });

@@ -119,7 +119,7 @@ t.test("a kubelet registers with our token, and doctor tells the ways in which i
   // As nodeadm does, but for kubelet, which would exit at Debian's sysctls.
   await vm.sh("install -D /dev/null /run/nodeadm/init; systemctl start containerd");
   const [sysctls, pause] = await expect(
-    ["SYSCTL_REFUSED", "PAUSE_IMAGE_MISSING", "KUBELET_NOT_RUNNING", "NODE_NOT_REGISTERED"],
+    ["SYSCTL_UNFIT", "PAUSE_IMAGE_MISSING", "KUBELET_NOT_RUNNING", "NODE_NOT_REGISTERED"],
     "a bare image",
   );
   await paste(sysctls);

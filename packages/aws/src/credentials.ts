@@ -47,7 +47,7 @@ export class InstanceCredentials {
     if (!role) {
       throw new DaemonError("CREDENTIALS_MISSING", "instance metadata offers no role credentials", {
         cheap: true,
-        hint: "they can lag at boot; if this lasts, attach the instance group's instance profile",
+        hint: "they can lag at boot; if this lasts, attach the group's instance profile",
       });
     }
     const fields = ["AccessKeyId", "SecretAccessKey", "Token", "Expiration"] as const;

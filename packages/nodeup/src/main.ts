@@ -34,6 +34,8 @@ void runProgram({
   usage: USAGE,
   flags: FLAGS,
   async run(options, operands, runtime) {
+    // An agent hears a reload only once it is up, and until then has nothing to reload.
+    if (options.daemon) process.on("SIGHUP", () => {});
     // Directories get the modes that we name, whatever the caller's umask.
     process.umask(0o022);
     const root = new Root(options.root ?? "/");

@@ -25,7 +25,7 @@ import type { Documents } from "../state/node-state.ts";
 import { CNI_LOG } from "../status/health/eks-cluster.ts";
 import type { Host } from "../status/health/index.ts";
 import { readWatchList } from "../status/health/watch-list.ts";
-import { knownSecrets, type Learnt } from "../status/secrets/known.ts";
+import { knownSecrets, type Learnt, SAVED_USER_DATA } from "../status/secrets/known.ts";
 import { masker } from "../status/secrets/mask.ts";
 import type { Argv } from "../system/exec.ts";
 import type { Services } from "../system/services.ts";
@@ -145,8 +145,10 @@ export async function writeBundle(
   );
   await writeFileAtomic(path, gzipSync(asTar(files, new Date(clock.now()))), { mode: 0o600 });
   runtime.print(`wrote ${path}`);
-  if (isBlind)
-    runtime.print("This node's config is not known, so secrets in its logs were recognised by their shape alone.");
+  const lacksUserData = !learnt.userData && !(await root.exists(SAVED_USER_DATA));
+  const unknown = isBlind ? "config" : services.eks && lacksUserData && "user data";
+  if (unknown)
+    runtime.print(`This node's ${unknown} is not known, so secrets in its logs were recognised by their shape alone.`);
 }
 
 /** A join that fails before it has saved anything may still have had the config. */

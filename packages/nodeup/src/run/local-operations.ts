@@ -89,7 +89,8 @@ export function localOperations(
     try {
       if (mayHandOver) await refuseIfSwitchedOff(root);
       const source = sourceFor(await readBootConfig(options.conf, accepting(log, mayHandOver)), services);
-      return await locked(log, signal, async () => {
+      const aloud = { ...log, info: (message: string): void => (log.info(message), notifier.status(message)) };
+      return await locked(aloud, signal, async () => {
         await follow().begin();
         const executor = { clock, random, log, observer: follow(), timeoutMs };
         const node = await converge({
@@ -136,6 +137,7 @@ export function localOperations(
           const failure = classify(error);
           if (once || !failure.retryable || failures - 1 === options.retries) throw failure;
           log.error(failure.within("the run failed and starts again"));
+          notifier.status(`the run failed and starts again: ${failure.message}`);
           notifier.alive();
           // A task that met its deadline has done its backing off already.
           const streak = { failures, elapsedMs: clock.monotonic() - startedAt };

@@ -23,7 +23,10 @@ const Kubeconfig = z.object({
     ],
     z.unknown(),
   ),
-  users: z.tuple([z.object({ user: z.object({ exec: z.object({ args: z.array(z.coerce.string()) }) }) })], z.unknown()),
+  users: z.tuple(
+    [z.object({ user: z.object({ exec: z.object({ command: z.string(), args: z.array(z.coerce.string()) }) }) })],
+    z.unknown(),
+  ),
 });
 
 /** Where kubelet goes, and as whom. */
@@ -32,6 +35,8 @@ export interface EksLogin {
   readonly caBundle: string;
   readonly cluster: string;
   readonly nodeName: string;
+  /** A role or profile that kubelet signs as, in place of the instance's role. */
+  readonly assumes: string | undefined;
 }
 
 /** When nodeadm started kubelet in this boot, in wall time. */
@@ -49,23 +54,25 @@ export function wordsOf(line: string): string[] {
   return (line.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? []).map((word) => word.replace(/["']/g, ""));
 }
 
-/** Each value of a flag, whether it follows `=` or a space. */
+/** Each value of a flag, whether it follows `=` or a space. kubelet reads `_` in a name as `-`. */
 export function valuesOf(words: readonly string[], ...flags: string[]): string[] {
   return words.flatMap((word, index) => {
     const [name = "", value = words[index + 1] ?? ""] = word.split(/=(.*)/s);
-    return flags.includes(name) ? value : [];
+    return flags.includes(name.replaceAll("_", "-")) ? value : [];
   });
 }
 
 export async function readLogin(root: Root): Promise<EksLogin> {
   const unusable = (fault: string): DaemonError =>
     new DaemonError("KUBELET_CREDENTIALS_INVALID", `${KUBELET_KUBECONFIG} ${fault}`, {
-      hint: "reboot, so that nodeadm writes it again",
+      hint: "check that the NodeConfig's apiServerEndpoint begins with https://; if this file was edited, reboot, so that nodeadm writes it again",
     });
   const documents = readYamlDocuments((await root.readText(KUBELET_KUBECONFIG)) ?? "");
   const { data } = Kubeconfig.safeParse(documents.ok ? documents.value[0] : undefined);
   if (!data) throw unusable("names no https server, or no command that makes a token");
-  const [{ cluster: api }, { args }] = [data.clusters[0], data.users[0].user.exec];
+  const [{ cluster: api }, { command, args }] = [data.clusters[0], data.users[0].user.exec];
+  if (command.startsWith("/") && !(await root.exists(command)))
+    throw unusable(`makes its token with ${command}, which is missing`);
   const [cluster] = valuesOf(args, "--cluster-name", "--cluster-id", "-i");
   if (!cluster) throw unusable("names no cluster to the command that makes its token");
   const caFile = api["certificate-authority"];
@@ -76,5 +83,6 @@ export async function readLogin(root: Root): Promise<EksLogin> {
   const nodeName = (
     valuesOf((await kubeletArguments(root)) ?? [], "--hostname-override").at(-1) || hostname()
   ).toLowerCase();
-  return { server: new URL(api.server), caBundle, cluster, nodeName };
+  const [assumes] = valuesOf(args, "--role-arn", "--role", "-r", "--profile");
+  return { server: new URL(api.server), caBundle, cluster, nodeName, assumes };
 }

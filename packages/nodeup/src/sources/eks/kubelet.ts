@@ -1,5 +1,6 @@
-import { type Checkup, DaemonError, KiB, parseJson } from "@nodeboot/daemon";
-import { judgeNodeLabel, KUBELET_SETTINGS, kubernetesMinor, type Setting } from "@nodeboot/kops";
+import { readdir } from "node:fs/promises";
+import { type Checkup, DaemonError, KiB, unlessMissing } from "@nodeboot/daemon";
+import { judgeNodeLabel, KUBELET_SETTINGS, kubernetesMinor, readYamlDocuments, type Setting } from "@nodeboot/kops";
 import { ctr } from "@nodeboot/plan/ctr.ts";
 import { type Exec, mustRun } from "../../system/exec.ts";
 import type { Root } from "../../system/root.ts";
@@ -14,7 +15,7 @@ const SYSCTLS = {
   "kernel.keys.root_maxkeys": "1000000",
   "kernel.keys.root_maxbytes": "25000000",
 };
-const CONFIG_FILES = ["/etc/kubernetes/kubelet/config.json", "/etc/kubernetes/kubelet/config.json.d/40-nodeadm.conf"];
+const CONFIG_FILE = "/etc/kubernetes/kubelet/config.json";
 /** Those that guides for EKS still pass, with the release that removed each. kOps's table has more. */
 const REMOVED_FLAGS = {
   "container-runtime": 27,
@@ -56,19 +57,30 @@ export async function requireFlags(words: readonly string[], lastError: string, 
   if (faults.length === 0 && complaint) faults.push([`kubelet says: ${complaint}`, "correct that flag"]);
   if (faults.length === 0) return `no flag or label is known to stop kubelet (${labels.length} labels)`;
   throw new DaemonError("KUBELET_FLAGS_REFUSED", faults.map(([fault]) => fault).join("; "), {
-    hint: `in the NodeConfig's kubelet.flags, and for this boot in ${KUBELET_ENVIRONMENT}: ${faults.map(([, fix]) => fix).join("; ")}`,
+    hint: `in the NodeConfig's kubelet.flags, and for this boot in ${KUBELET_ENVIRONMENT} before a restart of kubelet: ${faults.map(([, fix]) => fix).join("; ")}`,
   });
 }
 
-/** Undefined where there is no /proc/sys to read. */
-export async function requireSysctls(root: Root): Promise<string | undefined> {
-  const configs = await Promise.all(
-    CONFIG_FILES.map(
-      async (path) => parseJson(await root.readText(path)) as { protectKernelDefaults?: boolean } | undefined,
-    ),
+/** A flag outweighs the drop-ins, and each of those the files before it. nodeadm turns it on. */
+async function protectsKernel(words: readonly string[], root: Root): Promise<boolean> {
+  const flag = valuesOf(words, "--protect-kernel-defaults").at(-1);
+  if (flag !== undefined) return !/^(f|false|0)$/i.test(flag);
+  const dropIns = ((await unlessMissing(readdir(await root.locate(`${CONFIG_FILE}.d`)))) ?? []).filter((name) =>
+    name.endsWith(".conf"),
   );
-  if (configs.map((config) => config?.protectKernelDefaults).findLast((is) => is !== undefined) === false)
-    return "kubelet sets them itself, as protectKernelDefaults is off";
+  const settings = await Promise.all(
+    [CONFIG_FILE, ...dropIns.sort().map((name) => `${CONFIG_FILE}.d/${name}`)].map(async (path) => {
+      const documents = readYamlDocuments((await root.readText(path)) ?? "");
+      const [config] = documents.ok ? documents.value : [];
+      return (config as { protectKernelDefaults?: boolean } | null | undefined)?.protectKernelDefaults;
+    }),
+  );
+  return settings.findLast((is) => is !== undefined) !== false;
+}
+
+/** Undefined where there is no /proc/sys to read. */
+export async function requireSysctls(words: readonly string[], root: Root): Promise<string | undefined> {
+  if (!(await protectsKernel(words, root))) return "kubelet sets them itself, as protectKernelDefaults is off";
   const read = async ([name, wanted]: [string, string]): Promise<{
     name: string;
     wanted: string;
@@ -82,7 +94,7 @@ export async function requireSysctls(root: Root): Promise<string | undefined> {
   const wrong = seen.filter(({ wanted, found }) => found !== wanted);
   if (wrong.length === 0) return seen.length > 0 ? `${seen.length} are as kubelet needs them` : undefined;
   throw new DaemonError(
-    "SYSCTL_REFUSED",
+    "SYSCTL_UNFIT",
     wrong.map(({ name, wanted, found }) => `${name} is ${found}, and kubelet exits unless it is ${wanted}`).join("; "),
     {
       hint: `correct the image's files in /etc/sysctl.d, and for this boot run: sysctl -w ${wrong.map(({ name, wanted }) => `${name}=${wanted}`).join(" ")}`,

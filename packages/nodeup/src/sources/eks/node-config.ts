@@ -47,7 +47,7 @@ export async function checkNodeConfig(checkup: Checkup, userData: EksUserData, r
     const name = shellWord(config.cluster?.name ?? "NAME");
     const hint =
       faults.length > 0
-        ? "correct the NodeConfig in the launch template, and replace the instance"
+        ? "correct it there, in the launch template or the image, and replace the instance"
         : `give the launch template a NodeConfig (${NODE_CONFIG_TYPE}) whose spec.cluster is what this prints, and replace the instance: aws eks describe-cluster --name ${name} --output yaml --query 'cluster.{name: name, apiServerEndpoint: endpoint, certificateAuthority: certificateAuthority.data, cidr: kubernetesNetworkConfig.serviceIpv4Cidr || kubernetesNetworkConfig.serviceIpv6Cidr}'`;
     const causes = [...(faults.length > 0 ? faults : [lack]), ...oldScript, ...skipped];
     checkup.fail(NODE_CONFIG, new DaemonError("NODE_CONFIG_INCOMPLETE", causes.join("; "), { hint }));

@@ -81,22 +81,26 @@ export function requireNodeUser(
     hint:
       isEc2Name || !username.startsWith("system:node:")
         ? remap
-        : `drop your own --hostname-override from the NodeConfig's kubelet.flags; for this boot, run: sed -i 's/--hostname-override[= ][^ ]*/--hostname-override=${username.slice("system:node:".length).replace(/[^\w.-]/g, "")}/g' ${KUBELET_ENVIRONMENT} && systemctl restart kubelet`,
+        : `drop your own --hostname-override from the NodeConfig's kubelet.flags; for this boot, run: sed -i 's/--hostname-override[= ][^ "]*/--hostname-override=${username.slice("system:node:".length).replace(/[^\w.-]/g, "")}/g' ${KUBELET_ENVIRONMENT} && systemctl restart kubelet`,
   });
 }
 
-export function endpointUnreachable(address: string, cluster: string): Peer["unreachable"] {
-  const describe = `aws eks describe-cluster --name ${shellWord(cluster)} --query`;
+/** `describe` is the command that describes the cluster, up to its query. */
+export function endpointUnreachable(address: string, describe: string, proxy: URL | undefined): Peer["unreachable"] {
   return (message) => {
     if (/certificate|altnames/i.test(message)) {
       const hint = `certificateAuthority and apiServerEndpoint must be of one cluster, and the clock right; compare with: ${describe} 'cluster.[endpoint, certificateAuthority.data]'`;
       return new DaemonError("EKS_ENDPOINT_UNTRUSTED", message, { hint });
     }
-    const way = /^(10\.|127\.|192\.168\.|172\.(1[6-9]|2\d|3[01])\.|100\.(6[4-9]|[7-9]\d|1[01]\d|12[0-7])\.|f[cd])/.test(
-      address,
-    )
-      ? "the address is private, so the cluster's security groups must let TCP 443 in from this node, and its own out"
-      : "the address is public, so this subnet needs a NAT or a public address that publicAccessCidrs allows, or the cluster private access";
+    if (proxy) {
+      const hint = `check that the proxy runs and lets this node through, or add ${address} to the NodeConfig's NO_PROXY`;
+      return new DaemonError("EKS_ENDPOINT_UNREACHABLE", `through the proxy ${proxy.host}, ${message}`, { hint });
+    }
+    const way = message.includes("ECONNREFUSED")
+      ? "the address refuses the connection, which no security group does, so apiServerEndpoint or its DNS is wrong"
+      : /^(10\.|127\.|192\.168\.|172\.(1[6-9]|2\d|3[01])\.|100\.(6[4-9]|[7-9]\d|1[01]\d|12[0-7])\.|f[cd])/.test(address)
+        ? "the address is private, so unless the API server hangs, the cluster's security groups must let TCP 443 in from this node, and its own out"
+        : "the address is public, so this subnet needs a NAT or a public address that publicAccessCidrs allows, or the cluster private access";
     return new DaemonError("EKS_ENDPOINT_UNREACHABLE", message, {
       hint: `${way}; see: ${describe} cluster.resourcesVpcConfig`,
     });

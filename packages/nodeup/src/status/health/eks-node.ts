@@ -70,10 +70,17 @@ export class EksNode {
           String,
         );
     }
-    const words = (await kubeletArguments(root)) ?? wordsOf(this.#config.kubelet?.flags?.join(" ") ?? "");
-    await checkup.check(FLAGS, () => requireFlags(words, found("kubelet")?.evidence ?? "", root), String);
+    const written = await kubeletArguments(root);
+    const words = written ?? wordsOf(this.#config.kubelet?.flags?.join(" ") ?? "");
+    if (started !== undefined && !written) {
+      const [message, hint] = [
+        `${KUBELET_ENVIRONMENT} is missing, or has no flags`,
+        "reboot, so that nodeadm writes it again",
+      ];
+      checkup.fail(FLAGS, new DaemonError("KUBELET_FLAGS_REFUSED", message, { hint }));
+    } else await checkup.check(FLAGS, () => requireFlags(words, found("kubelet")?.evidence ?? "", root), String);
     await checkup.check(SYSCTLS, async () => {
-      const evidence = await requireSysctls(root);
+      const evidence = await requireSysctls(words, root);
       return evidence ? checkup.pass(SYSCTLS, evidence) : checkup.skip("there is no /proc/sys to read", SYSCTLS);
     });
     const kubeletRuns = found("kubelet")?.result === "ok";

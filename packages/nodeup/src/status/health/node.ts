@@ -62,7 +62,12 @@ export function apiUnreachable(isOwn: boolean): Peer["unreachable"] {
 }
 
 /** Undefined when the server has no such Node. */
-export function nodeIn({ status, body }: PeerReply, nodeName: string, address: string): NodeStatus | undefined {
+export function nodeIn(
+  { status, body }: PeerReply,
+  nodeName: string,
+  address: string,
+  advice?: string,
+): NodeStatus | undefined {
   const node = Node.safeParse(parseJson(body)).data?.status;
   if (status === 404) return undefined;
   if (status === 200 && node) return node;
@@ -71,7 +76,7 @@ export function nodeIn({ status, body }: PeerReply, nodeName: string, address: s
     403: "it knows kubelet but denies it; check that the Node authorizer is on",
   };
   throw new DaemonError("API_REFUSED", `${address} answered ${status} for Node ${nodeName}: ${body.slice(0, 300)}`, {
-    hint: hints[status ?? 0] ?? "check kube-apiserver and etcd on the control plane",
+    hint: advice ?? hints[status ?? 0] ?? "check kube-apiserver and etcd on the control plane",
   });
 }
 

@@ -5,6 +5,7 @@ import { loadLedger } from "../../state/ledger.ts";
 import { type Documents, loadNodeState } from "../../state/node-state.ts";
 import type { Root } from "../../system/root.ts";
 
+export const SAVED_USER_DATA = "/var/lib/cloud/instance/user-data.txt";
 /** Where logins are on a node of which we have saved nothing, too. */
 const LOGIN_FILES = [
   "/root/.docker/config.json",
@@ -30,7 +31,7 @@ export async function knownSecrets(root: Root, learnt: Learnt = {}): Promise<Set
   const state = await loadNodeState(root, SILENT_LOG).catch(() => undefined);
   const ledger = await loadLedger(root, SILENT_LOG).catch(() => undefined);
   const documents = state?.config ?? learnt.documents;
-  const script = learnt.userData ?? (await root.read("/var/lib/cloud/instance/user-data.txt"));
+  const script = learnt.userData ?? (await root.read(SAVED_USER_DATA));
   const userData = script && (await parseUserData(script).catch(() => undefined));
   const parsed = documents && parseNodeupConfig(documents.text);
   const config = parsed?.ok ? parsed.value : undefined;
