@@ -22,8 +22,9 @@ t.test("two runs at once take turns, and a reboot needs no server and changes no
   sandbox.publish();
   const first = worker.nodeup();
   await first.waitForLog("DNS_NO_RECORD");
+  worker.notify = true;
   const second = worker.nodeup();
-  await second.waitForLog("another nodeup");
+  await until(() => second.notifications.some((line) => line.includes("another nodeup")));
   sandbox.publish(master);
   t.match(await Promise.all([first.exited, second.exited]), [{ status: 0 }, { status: 0 }]);
   t.notMatch(second.stderr, /\d changed/);

@@ -1,5 +1,5 @@
 import { Imds, imdsEndpoint, InstanceCredentials, patiently, readIdentity } from "@nodeboot/aws";
-import { parseJson, type Runtime, usageError } from "@nodeboot/daemon";
+import { parseJson, type Runtime, skipOptimisers, usageError } from "@nodeboot/daemon";
 import { bearerToken } from "../sources/eks/token.ts";
 
 const API_VERSIONS = ["client.authentication.k8s.io/v1beta1", "client.authentication.k8s.io/v1"];
@@ -8,6 +8,7 @@ const API_VERSIONS = ["client.authentication.k8s.io/v1beta1", "client.authentica
 export async function printToken(cluster: string | undefined, { env, clock, signal, print }: Runtime): Promise<void> {
   if (!cluster || !/^[!-~]{1,253}$/.test(cluster))
     throw usageError("token needs --cluster-name=NAME, in printable ASCII with no space");
+  skipOptimisers();
   const imds = new Imds(imdsEndpoint(env), clock);
   const sources = {
     imds,

@@ -54,6 +54,8 @@ async function completeHook(
   if (LifecycleHooks.length === 0) return false;
   // The action that waits now may be that of a move for which the machine has not been set up.
   if (((await imds.optional(LIFECYCLE_STATE, signal)) ?? "unknown") !== targetState) return false;
+  // An instance can return to the pool and leave it again within one boot, and we may be killed once it has moved.
+  await completed.clearAll();
   try {
     const action = { AutoScalingGroupName: group, LifecycleHookName: WARM_POOL_HOOK, InstanceId: instanceId };
     await aws.autoScaling("CompleteLifecycleAction", { ...action, LifecycleActionResult: "CONTINUE" }, signal);
@@ -61,8 +63,6 @@ async function completeHook(
     if (error instanceof AwsError && error.message.includes("No active Lifecycle Action")) return false;
     throw error;
   }
-  // An instance can return to the pool and leave it again within one boot.
-  await completed.clearAll();
   await completed.set(targetState);
   log.info(`completed lifecycle hook ${WARM_POOL_HOOK} of ${group} (target state: ${targetState})`);
   return true;
