@@ -100,3 +100,12 @@ t.test("user data beside its config", async (t) => {
     /^error CONFIG_REFUSED .*gossip/,
   ]);
 });
+
+t.test("the value of a NoEcho parameter is never quoted", async (t) => {
+  const stack = template((p, whole) => {
+    whole.Parameters = { ...whole.Parameters, Key: { Type: "String", NoEcho: true } };
+    const script = { "Fn::Sub": "#!/bin/sh\nkubelet --node-labels=key=${Key}\n" };
+    p.NodeTemplate.LaunchTemplateData.UserData = { "Fn::Base64": script };
+  });
+  await finds(t, "a label", { stack }, [/^not checked NODE_LABEL_REFUSED .*key=\$\.\.\. /], "--parameter=Key=se/cret");
+});

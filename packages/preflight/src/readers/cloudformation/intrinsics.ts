@@ -115,6 +115,8 @@ export class Evaluator {
   #ref(name: string): unknown {
     if (name === "AWS::NoValue") return undefined;
     const declared = this.#template.get("Parameters", name);
+    // A secret, which a finding on a pull request could quote.
+    if (declared.get("NoEcho").is("true")) return localSymbol(name, this.#template.file);
     const type = declared.get("Type").text ?? "";
     const known = declared.exists || name.startsWith("AWS::");
     const given = known ? this.#surroundings.parameters.get(name) : undefined;
