@@ -41,7 +41,9 @@ async function assertHandsOver(t, guest, code, runs = 1) {
     ActiveState: /^active/,
     StatusText: `kOps's nodeup has set this node up, because of ${code}`,
   });
-  t.equal(guest.root.read(KOPS_NODEUP_RAN), "--conf=/opt/kops/conf/kube_env.yaml --v=8\n".repeat(runs));
+  // A refusal can fall between kOps's installer writing its unit and restarting ours, and each start hands over.
+  const command = "--conf=/opt/kops/conf/kube_env.yaml --v=8\n";
+  t.match(guest.root.read(KOPS_NODEUP_RAN), new RegExp(`^(${command}){${runs},${runs + 1}}$`));
   t.match(await guest.journal("-t nodeup -p warning"), new RegExp(`${code}.*HANDED_OVER`));
   t.notOk(guest.root.exists("/var/lib/kubelet"), "ours has set nothing up");
 }

@@ -105,8 +105,13 @@ async function runPod(kubernetes: Kubernetes, name: string) {
 /** A busy guest can miss one of doctor's time limits, so it is asked until all is well. */
 async function checkSettled(t, vm: Guest, expectedWarnings: string[]) {
   await vm.until("systemctl is-active kops-configuration && nodeup status", PATIENCE_MS);
-  const { checks } = JSON.parse(await vm.until("nodeup doctor --output=json", PATIENCE_MS));
+  let checks = [];
   const links = (wanted: string) => checks.filter(({ result }) => result === wanted).map(({ link }) => link);
+  // Where a missed limit is only a warning, doctor exits 0.
+  for (let tries = 0; tries < 5; tries++) {
+    ({ checks } = JSON.parse(await vm.until("nodeup doctor --output=json", PATIENCE_MS)));
+    if (links("warning").join() === expectedWarnings.join()) break;
+  }
   t.same(links("warning"), expectedWarnings, "doctor's warnings", { checks });
   t.same(links("ok").slice(-5), ["kubelet", "etcd", "API server", "kops-controller", "record"], "doctor", { checks });
 }
