@@ -1,20 +1,11 @@
 import { rm } from "node:fs/promises";
-import {
-  commitStaged,
-  DaemonError,
-  errorCode,
-  errorMessage,
-  stageFile,
-  withScope,
-  writeFileAtomic,
-} from "@nodeboot/daemon";
+import { DaemonError, errorCode, errorMessage, withScope, writeFileAtomic } from "@nodeboot/daemon";
 import { effectiveHooks, fullImageName, type NodeupConfig } from "@nodeboot/kops";
 import type { Plan } from "@nodeboot/plan/assemble.ts";
 import { CONFIG_FILE, pauseImage } from "@nodeboot/plan/components/containerd-config.ts";
 import { runtimeRoot, runtimeSocket } from "@nodeboot/plan/components/containerd.ts";
 import { fullReference } from "@nodeboot/plan/components/hooks.ts";
 import { podImages, withLogins } from "@nodeboot/plan/components/pod-images.ts";
-import { ctr } from "@nodeboot/plan/ctr.ts";
 import { BAKED_IMAGES, BAKED_MARKER, RUN_DIRECTORY } from "@nodeboot/plan/paths.ts";
 import { imageFor } from "@nodeboot/plan/static-pod.ts";
 import type { WantedImage } from "@nodeboot/plan/task.ts";
@@ -23,6 +14,7 @@ import { type Puller, pullImage, reachImages } from "../apply/pull.ts";
 import { CriImages } from "../system/cri.ts";
 import { type Argv, commandFailure, mustRun } from "../system/exec.ts";
 import type { Services } from "../system/services.ts";
+import { copyImages } from "./bake-copy.ts";
 
 export interface Baking {
   readonly plan: Plan;
@@ -85,15 +77,7 @@ export async function bakeImages(
     const names = new Set(baked.map(fullImageName));
     for (const name of earlier) if (await containerd.has(name, signal)) names.add(name);
     await writeFileAtomic(`${folder}/pause`, pause, { mode: 0o600 });
-    await stageFile(
-      `${folder}/images.tar`,
-      { mode: 0o600 },
-      async (_, staged) =>
-        void (await mustRun(exec, ctr(socket, "images", "export", staged, ...names), {
-          signal,
-        })),
-    );
-    await commitStaged(`${folder}/images.tar`);
+    await copyImages(socket, names, `${folder}/images.tar`, puller);
     await writeFileAtomic(`${folder}/names`, [...names].join("\n"), { mode: 0o600 });
     await writeFileAtomic(await root.locate(`${runtimeRoot(plan.input.config)}/${BAKED_MARKER}`), "", { mode: 0o600 });
     return baked;
