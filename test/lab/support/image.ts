@@ -13,10 +13,10 @@ export const digestOf = (content: string | Buffer): string =>
   `sha256:${createHash("sha256").update(content).digest("hex")}`;
 
 /** Its gzipped layer, and the config that describes it. */
-export function imageBlobs({ files, entrypoint }: Image): { layer: Buffer; config: string } {
+export function imageBlobs({ files, entrypoint }: Image, architecture = "amd64"): { layer: Buffer; config: string } {
   const layer = tarGz(files);
   const rootfs = { type: "layers", diff_ids: [digestOf(gunzipSync(layer))] };
-  const config = JSON.stringify({ architecture: "amd64", os: "linux", config: { Entrypoint: entrypoint }, rootfs });
+  const config = JSON.stringify({ architecture, os: "linux", config: { Entrypoint: entrypoint }, rootfs });
   return { layer, config };
 }
 

@@ -40,14 +40,23 @@ export class Registry {
       await send("PUT", target, body);
       return { mediaType: `${OCI}.${type}`, digest, size: Buffer.byteLength(body) };
     };
-    const { layer, config } = imageBlobs(image);
-    const manifest = {
-      schemaVersion: 2,
-      mediaType: `${OCI}.manifest.v1+json`,
-      config: await upload("config.v1+json", config),
-      layers: [await upload("layer.v1.tar+gzip", layer)],
+    const put = async (type: string, fields: object, reference?: string) => {
+      const mediaType = `${OCI}.${type}`;
+      const body = JSON.stringify({ schemaVersion: 2, mediaType, ...fields });
+      await send("PUT", `${base}/manifests/${reference ?? digestOf(body)}`, body, mediaType);
+      return { mediaType, digest: digestOf(body), size: body.length };
     };
-    await send("PUT", `${base}/manifests/${tag}`, JSON.stringify(manifest), manifest.mediaType);
+    // As with public images, a node holds only a part of what the index names.
+    const manifests = [];
+    for (const architecture of ["arm64", "amd64"]) {
+      const { layer, config } = imageBlobs(image, architecture);
+      const manifest = await put("manifest.v1+json", {
+        config: await upload("config.v1+json", config),
+        layers: [await upload("layer.v1.tar+gzip", layer)],
+      });
+      manifests.push({ ...manifest, platform: { architecture, os: "linux" } });
+    }
+    await put("index.v1+json", { manifests }, tag);
   }
 
   requests(): number {
