@@ -67,7 +67,7 @@ async function prepare(lab: Lab) {
   const workerRoot = await GuestRoot.create(lab, worker, { image, userData: userData(lab, worker) });
   forwardToController(lab, master, masterRoot);
   // A third of that is left at the latest renewal, which outlasts a restart of the unit on an emulated machine.
-  const command = "/usr/local/bin/nodeup --daemon --hand-over --certificate-lifetime=12m";
+  const command = "/usr/local/bin/nodeup --daemon --hand-over --certificate-lifetime=8m";
   masterRoot.write(SHORT_LIVES, `[Service]\nExecStart=\nExecStart=${command}\n`);
   return { master, worker, masterRoot, workerRoot };
 }
@@ -147,7 +147,7 @@ async function play(t, lab: Lab, guests: Guest[]) {
   await vm.until("systemctl is-active kops-configuration", PATIENCE_MS);
   reached("nodeup sets it up, with no controller, API or record");
   t.match(await vm.attempt(`test -e ${KOPS_NODEUP_RAN}`), { status: 1 }, "it did not hand over to kOps's nodeup");
-  const workerVm = await bootVm(lab, workerRoot);
+  const workerVm = await bootVm(lab, workerRoot, 1);
   guests.push(workerVm);
   reached("the worker boots");
 
@@ -169,6 +169,17 @@ async function play(t, lab: Lab, guests: Guest[]) {
   reached("the worker joins");
   t.equal(await workerVm.sh("systemctl is-active protokube-dns || true"), "inactive", "and runs no protokube");
 
+  await applyAddOns(kubernetes);
+  await Promise.all([master, worker].map((node) => initializeNode(kubernetes, node)));
+  const checkPod = async (name: string) => {
+    const { metadata, spec } = await runPod(kubernetes, name);
+    t.equal(spec.nodeName, worker.id, `the scheduler places the ${name} pod on the worker`);
+    const log = await kubernetes.read(`/api/v1/namespaces/default/pods/${metadata.name}/log`);
+    t.equal(log, `running as ${metadata.name}\n`, "and the API server gets its log from kubelet");
+  };
+  await checkPod("first");
+  reached("a pod runs");
+
   const renewed = await servedCertificate(lab, master.address, (lifetimeMs) => lifetimeMs > 400 * DAY_MS);
   reached("the API serves a renewed certificate");
   t.ok((await vm.sh("cat /srv/kubernetes/kube-apiserver/server.crt")).startsWith(renewed.pem), "the one on disk");
@@ -182,15 +193,6 @@ async function play(t, lab: Lab, guests: Guest[]) {
   for (const name of ["etcd-main", "etcd-events"])
     t.ok(startOf(await waitFor(staticPod(name), isReady)) < renewed.issuedAt, `${name} has not`);
 
-  await applyAddOns(kubernetes);
-  await Promise.all([master, worker].map((node) => initializeNode(kubernetes, node)));
-  const checkPod = async (name: string) => {
-    const { metadata, spec } = await runPod(kubernetes, name);
-    t.equal(spec.nodeName, worker.id, `the scheduler places the ${name} pod on the worker`);
-    const log = await kubernetes.read(`/api/v1/namespaces/default/pods/${metadata.name}/log`);
-    t.equal(log, `running as ${metadata.name}\n`, "and the API server gets its log from kubelet");
-  };
-  await checkPod("first");
   const identity = await vm.sh("kubectl --kubeconfig=/var/lib/kubectl/kubeconfig auth whoami");
   t.match(identity, "system:masters", "the administrator's kubeconfig works");
   await checkSettled(t, vm, []);

@@ -9,6 +9,7 @@ export interface Result {
   readonly stderr: string;
 }
 
+const SSH_FAILED = 255;
 const SSH_OPTIONS = [
   "BatchMode=yes",
   "ConnectTimeout=20",
@@ -46,12 +47,16 @@ export class Guest {
 
   /** Repeats the script until it succeeds, through a boot too. A timeout shows the end of the journal. */
   async until(script: string, timeoutMs = 120_000): Promise<string> {
-    for (const deadline = performance.now() + timeoutMs; ; await sleep(700)) {
+    for (const deadline = performance.now() + timeoutMs; ;) {
+      const began = performance.now();
       const { status, stdout, stderr } = await this.attempt(script);
       if (status === 0) return stdout.trim();
-      if (performance.now() < deadline) continue;
-      const state = await this.attempt("systemctl list-jobs; journalctl -b -n 80 --facility=daemon");
-      throw new Error(`still failing after ${timeoutMs} ms: ${script}\n${stdout}${stderr}${state.stdout}`);
+      if (performance.now() >= deadline) {
+        const state = await this.attempt("systemctl list-jobs; journalctl -b -n 80 --facility=daemon");
+        throw new Error(`still failing after ${timeoutMs} ms: ${script}\n${stdout}${stderr}${state.stdout}`);
+      }
+      // The slower the guest, the more the asking takes from what is awaited.
+      await sleep(status === SSH_FAILED ? 700 : Math.min(700 + 2 * (performance.now() - began), 8000));
     }
   }
 

@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import type { GuestRoot } from "./guest-root.ts";
 import { Guest } from "./guest.ts";
 import type { Lab } from "./lab.ts";
@@ -6,13 +6,54 @@ import { startProcess } from "./node-process.ts";
 import { BASE_ROOT, run } from "./tools.ts";
 
 /** A blank disk that every virtual machine has beside its root. */
-export const SECOND_DISK = "/dev/vdb";
+export const SECOND_DISK = "/dev/vda";
+
+// Hardening is dear on an emulated processor. Random addresses most: each new process has its code translated anew.
+const KERNEL_OPTIONS = [
+  "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet net.ifnames=0 preempt=none cryptomgr.notests",
+  "mitigations=off norandmaps nokaslr randomize_kstack_offset=off init_on_alloc=0 audit=0 apparmor=0",
+].join(" ");
+/** Each would run at every daemon-reload. */
+const IDLE_GENERATORS = [
+  "debug",
+  "getty",
+  "gpt-auto",
+  "hibernate-resume",
+  "rc-local",
+  "run",
+  "ssh",
+  "system-update",
+  "sysv",
+  "tpm2",
+];
+const IDLE_UNITS = [
+  ...["dev-hugepages", "dev-mqueue", "sys-kernel-debug", "sys-kernel-tracing"].map((name) => `${name}.mount`),
+  ...["configfs", "drm", "efi_pstore", "fuse"].map((name) => `modprobe@${name}.service`),
+  ...[
+    "getty.target",
+    "ldconfig.service",
+    "systemd-journal-catalog-update.service",
+    "dpkg-db-backup.timer",
+    "fstrim.timer",
+  ],
+];
+
+function mask(root: GuestRoot, folder: string, names: readonly string[]): void {
+  mkdirSync(root.path(folder), { recursive: true });
+  for (const name of names) symlinkSync("/dev/null", root.path(`${folder}/${name}`));
+}
 
 /**
  * Makes a disk of the root and boots it, with a kernel of its own. Resolves once ssh answers.
  * The processor is emulated, since nested KVM is missing or unsound on many hosts.
  */
-export async function bootVm(lab: Lab, root: GuestRoot): Promise<Guest> {
+export async function bootVm(lab: Lab, root: GuestRoot, processors = 2): Promise<Guest> {
+  mask(
+    root,
+    "/etc/systemd/system-generators",
+    IDLE_GENERATORS.map((name) => `systemd-${name}-generator`),
+  );
+  mask(root, "/etc/systemd/system", IDLE_UNITS);
   const disks = [`${root.directory}.first.raw`, `${root.directory}.second.raw`];
   await run("mke2fs", "-q", "-t", "ext4", "-d", root.directory, disks[0], "4G");
   await run("truncate", "--size=1G", disks[1]);
@@ -24,11 +65,21 @@ export async function bootVm(lab: Lab, root: GuestRoot): Promise<Guest> {
   await run("ip", "link", "set", tap, "master", lab.network.bridge, "up");
 
   const output = startProcess(lab, "qemu-system-x86_64", [
-    ...["-accel", "tcg,thread=multi", "-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt", "-smp", "2", "-m", "2048"],
+    ...[
+      "-accel",
+      `tcg,thread=${processors > 1 ? "multi" : "single"}`,
+      "-cpu",
+      "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt",
+      "-smp",
+      `${processors}`,
+      "-m",
+      "2048",
+    ],
     ...["-nodefaults", "-display", "none", "-serial", "stdio", "-device", "virtio-rng-pci"],
-    ...["-kernel", `${BASE_ROOT}/vmlinuz`, "-initrd", `${BASE_ROOT}/initrd.img`],
-    ...["-append", "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off"],
-    ...disks.flatMap((disk) => ["-drive", `file=${disk},format=raw,if=virtio,cache=unsafe`]),
+    // The kernel has NVMe built in, which spares it an initrd.
+    ...["-kernel", `${BASE_ROOT}/vmlinuz`, "-append", KERNEL_OPTIONS],
+    ...["-drive", `file=${disks[0]},format=raw,if=none,id=root,cache=unsafe`, "-device", "nvme,drive=root,serial=root"],
+    ...["-drive", `file=${disks[1]},format=raw,if=virtio,cache=unsafe`],
     ...[
       "-netdev",
       `tap,id=lab,ifname=${tap},script=no,downscript=no`,
