@@ -7,7 +7,6 @@ if ((EUID != 0)); then
   echo "the lab boots containers and installs packages, so it needs root" >&2
   exit 2
 fi
-(($# > 0)) || set -- test/lab/*.test.ts
 scripts/lab-tools.sh
 
 TMPDIR=$(mktemp -d -t nodeboot-lab.XXXXXX)
