@@ -102,6 +102,19 @@ t.test("the way to the API server", async (t) => {
   });
   lay({ spec: { instance: { environment: { default: { HTTPS_PROXY: await listen(t, proxy) } } } } });
   t.match(await doctor(worker), { status: 0, text: /answers through 127.0.0.1/ }, "kubelet's proxy");
+  const proxyUrl = `http://127.0.0.1:${proxy.address().port}`;
+  lay();
+  worker.write("/etc/proxy.env", `# for kubelet\r\nhttps_proxy="${proxyUrl}"\r\n`);
+  for (const [path, text] of Object.entries({
+    "system.conf.d/proxy.conf": `[Manager]\nDefaultEnvironment=A=b "HTTPS_PROXY=${proxyUrl}"`,
+    "system/kubelet.service.d/a.conf": `[Service]\nEnvironment=A=b \\\n  HTTPS_PROXY=${proxyUrl}\n#Environment=`,
+    "system/kubelet.service.d/b.conf": "[Service]\nEnvironmentFile=-/etc/absent\nEnvironmentFile=/etc/proxy.env",
+  })) {
+    worker.write(`/etc/systemd/${path}`, text);
+    t.match(await doctor(worker), { status: 0, text: /answers through 127.0.0.1/ }, path);
+    worker.write(`/etc/systemd/${path}`, "");
+  }
+  lay({ spec: { instance: { environment: { kubelet: { HTTPS_PROXY: proxyUrl } } } } });
   proxy.close();
   await names(t, worker, "EKS_ENDPOINT_UNREACHABLE", /through the proxy 127.0.0.1.*NO_PROXY/);
 
@@ -149,6 +162,11 @@ t.test("the Node and its CNI", async (t) => {
     '{"level":"error","msg":"UnauthorizedOperation"}\n{"level":"info"}\n',
   );
   await names(t, worker, "CNI_NOT_STARTED", /CrashLoopBackOff.*UnauthorizedOperation.*describe pod aws-node-x7k2p/);
+  const { secretAccessKey } = worker.imds.credentials;
+  worker.write("/var/log/aws-routed-eni/ipamd.log", `{"level":"error","msg":"signed with ${secretAccessKey}"}\n`);
+  const { text } = await doctor(worker);
+  t.match(text, "signed with");
+  t.notMatch(text, secretAccessKey, "the role's secret is masked");
   worker.write("/run/nodeadm/init", "now");
   t.match(
     await doctor(worker),
@@ -192,6 +210,26 @@ t.test("what stops kubelet", async (t) => {
   t.same((await doctor(worker)).trouble, ["failed token ROLE_NOT_MAPPED"]);
 });
 
+t.test("flags that a drop-in gives kubelet count too", async (t) => {
+  const { worker } = await startEksWorker(t);
+  const dropIn = (top, name, ...lines) =>
+    worker.write(`${top}/systemd/system/kubelet.service.d/${name}`, ["[Service]", ...lines].join("\n"));
+  const extra = `Environment="EXTRA=--v=2 --register-with-taints=a=b:NoSchedule,gpu=true:NO_SCHEDULE"`;
+  dropIn("/usr/lib", "10-extra.conf", extra);
+  t.same((await doctor(worker)).trouble, [], "the stock unit passes no such variable");
+  dropIn("/etc", "20-start.conf", "ExecStart=", "ExecStart=/usr/bin/kubelet $NODEADM_KUBELET_ARGS $EXTRA");
+  await names(
+    t,
+    worker,
+    "KUBELET_FLAGS_REFUSED",
+    /^kubelet refuses the taint gpu=true:NO_SCHEDULE: its effect must be/,
+  );
+  dropIn("/etc", "10-extra.conf");
+  t.same((await doctor(worker)).trouble, [], "a drop-in hides its namesake");
+  dropIn("/etc", "20-start.conf", "ExecStart=", "ExecStart=/opt/wrapper --hostname-override=other");
+  t.same((await doctor(worker)).trouble, [], "a wrapper's own arguments are not kubelet's");
+});
+
 t.test("what stops nodeadm", async (t) => {
   const { sandbox, worker, lay, undo } = await startEksWorker(t);
   lay({ spec: { kublet: {} } });
@@ -210,7 +248,7 @@ t.test("what stops nodeadm", async (t) => {
     t,
     worker,
     "NODE_CONFIG_INCOMPLETE",
-    /lacks spec.cluster.cidr.*CIDR \(meant as cidr.*describe-cluster --name shop/,
+    /lacks spec.cluster.cidr.*CIDR \(meant as cidr.*describe-cluster --region us-west-2 --name shop/,
   );
   worker.write(
     "/etc/eks/nodeadm.d/10-range.YAML",

@@ -160,15 +160,20 @@ function reviewTaints(review: KubeletReview): void {
   if (mended.length > 0) review.mend("taints", spelled, `mended to have valid effects: ${mended.join(", ")}`);
   const seen = new Set<string>();
   review.sift("taints", (taint) => {
-    if (!TAINT.test(taint)) return "it must be a taint such as key=value:NoSchedule";
-    const [pair = "", effect = ""] = taint.split(":");
-    const [key, value] = splitEntry(pair);
-    if (!EFFECTS.includes(effect)) return `its effect must be one of ${EFFECTS.join(", ")}`;
-    if (judgeNodeLabel(key, value).status === "invalid") return "its key or value is not valid";
-    if (seen.has(`${key}:${effect}`)) return "an earlier taint has its key and effect";
-    seen.add(`${key}:${effect}`);
+    const [fault, keyAndEffect] = [taintFault(taint), taint.replace(/=[^:]*/, "")];
+    if (fault) return fault;
+    if (seen.has(keyAndEffect)) return "an earlier taint has its key and effect";
+    seen.add(keyAndEffect);
     return false;
   });
+}
+
+/** Why a node cannot register with this taint, if so. */
+export function taintFault(taint: string): string | undefined {
+  if (!TAINT.test(taint)) return "it must be a taint such as key=value:NoSchedule";
+  const [pair = "", effect = ""] = taint.split(":");
+  if (!EFFECTS.includes(effect)) return `its effect must be one of ${EFFECTS.join(", ")}`;
+  return judgeNodeLabel(...splitEntry(pair)).status === "invalid" ? "its key or value is not valid" : undefined;
 }
 
 function entryNames(list = ""): string[] {

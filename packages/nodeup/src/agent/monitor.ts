@@ -44,6 +44,8 @@ export class Monitor {
   #suspected: Seen["reported"] = {};
   #hasAsked = false;
   #thoroughAt: number;
+  /** A run has ended since the last look began. */
+  #isLookOwed = false;
   #wake = (): void => {};
 
   constructor(host: Host, metrics: Metrics, runtime: Runtime) {
@@ -57,7 +59,11 @@ export class Monitor {
     this.notifier = {
       ...notifier,
       status: (status) => notifier.status(this.#compose({ status })),
-      ready: (status) => (notifier.ready(this.#compose({ status })), this.#wake()),
+      ready: (status) => {
+        notifier.ready(this.#compose({ status }));
+        this.#isLookOwed = true;
+        this.#wake();
+      },
     };
   }
 
@@ -81,14 +87,13 @@ export class Monitor {
   async #keepLooking(signal: AbortSignal): Promise<never> {
     const { clock, log } = this.#runtime;
     for (let waitMs = LOOK_EVERY_MS; ;) {
-      const woken = await withScope(signal, (signal, abort) => {
-        this.#wake = () => abort(undefined);
-        return sleep(clock, waitMs, signal);
-      }).then(
-        () => false,
-        () => true,
-      );
-      if (woken) await sleep(clock, AFTER_A_RUN_MS, signal);
+      if (!this.#isLookOwed)
+        await withScope(signal, (signal, abort) => {
+          this.#wake = () => abort(undefined);
+          return sleep(clock, waitMs, signal);
+        }).catch(() => signal.throwIfAborted());
+      if (this.#isLookOwed) await sleep(clock, AFTER_A_RUN_MS, signal);
+      this.#isLookOwed = false;
       waitMs = await this.#look(signal).catch((error: unknown) => {
         signal.throwIfAborted();
         log.warn(classify(error).within("cannot look at the node"));

@@ -4,8 +4,8 @@ import { readYamlDocuments } from "@nodeboot/kops";
 import { KUBELET_KUBECONFIG } from "@nodeboot/plan/paths.ts";
 import * as z from "zod/mini";
 import type { Root } from "../../system/root.ts";
+import { readKubeletUnit } from "./kubelet-unit.ts";
 
-export const KUBELET_ENVIRONMENT = "/etc/eks/kubelet/environment";
 /** nodeadm makes it just before it starts kubelet. */
 const STARTED_MARK = "/run/nodeadm/init";
 
@@ -44,16 +44,6 @@ export async function startedAt(root: Root): Promise<number | undefined> {
   return entryAt(await root.locate(STARTED_MARK))?.mtimeMs;
 }
 
-/** kubelet's arguments, split as systemd splits them. Undefined until nodeadm has written them. */
-export async function kubeletArguments(root: Root): Promise<string[] | undefined> {
-  const line = /^NODEADM_KUBELET_ARGS=(.*)$/m.exec((await root.readText(KUBELET_ENVIRONMENT)) ?? "")?.[1];
-  return line === undefined ? undefined : wordsOf(line.trim().replace(/^"(--.*)"$/, "$1"));
-}
-
-export function wordsOf(line: string): string[] {
-  return (line.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? []).map((word) => word.replace(/["']/g, ""));
-}
-
 /** Each value of a flag, whether it follows `=` or a space. kubelet reads `_` in a name as `-`. */
 export function valuesOf(words: readonly string[], ...flags: string[]): string[] {
   return words.flatMap((word, index) => {
@@ -81,7 +71,7 @@ export async function readLogin(root: Root): Promise<EksLogin> {
     : Buffer.from(api["certificate-authority-data"] ?? "", "base64").toString();
   if (!caBundle) throw unusable(`names no CA${caFile ? ` but ${caFile}, which is missing or empty` : ""}`);
   const nodeName = (
-    valuesOf((await kubeletArguments(root)) ?? [], "--hostname-override").at(-1) || hostname()
+    valuesOf((await readKubeletUnit(root)).words ?? [], "--hostname-override").at(-1) || hostname()
   ).toLowerCase();
   const [assumes] = valuesOf(args, "--role-arn", "--role", "-r", "--profile");
   return { server: new URL(api.server), caBundle, cluster, nodeName, assumes };

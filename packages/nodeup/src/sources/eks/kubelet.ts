@@ -1,10 +1,18 @@
 import { readdir } from "node:fs/promises";
 import { type Checkup, DaemonError, KiB, unlessMissing } from "@nodeboot/daemon";
-import { judgeNodeLabel, KUBELET_SETTINGS, kubernetesMinor, readYamlDocuments, type Setting } from "@nodeboot/kops";
+import {
+  judgeNodeLabel,
+  KUBELET_SETTINGS,
+  kubernetesMinor,
+  readYamlDocuments,
+  type Setting,
+  taintFault,
+} from "@nodeboot/kops";
 import { ctr } from "@nodeboot/plan/ctr.ts";
 import { type Exec, mustRun } from "../../system/exec.ts";
 import type { Root } from "../../system/root.ts";
-import { KUBELET_ENVIRONMENT, valuesOf } from "./files.ts";
+import { valuesOf } from "./files.ts";
+import { KUBELET_ENVIRONMENT } from "./kubelet-unit.ts";
 
 /** What kubelet insists on under protectKernelDefaults. */
 const SYSCTLS = {
@@ -38,9 +46,11 @@ export async function requireFlags(words: readonly string[], lastError: string, 
       flag && removedIn !== undefined ? [[flag, removedIn] as const] : [],
     ),
   ].filter(([flag, since]) => minor >= since && valuesOf(words, `--${flag}`).length > 0);
-  const labels = valuesOf(words, "--node-labels")
-    .flatMap((list) => list.split(","))
-    .filter(Boolean);
+  const listed = (flag: string): string[] =>
+    valuesOf(words, flag)
+      .flatMap((list) => list.split(","))
+      .filter(Boolean);
+  const labels = listed("--node-labels");
 
   const faults = removed.map(([flag]) => [`this kubelet has no flag --${flag}`, `drop --${flag}`]);
   for (const [key = "", value = ""] of labels.map((label) => label.split(/=(.*)/).map((half) => half.trim()))) {
@@ -52,6 +62,10 @@ export async function requireFlags(words: readonly string[], lastError: string, 
       `kubelet may not set the label ${key}`,
       permittedSpelling ? `write ${permittedSpelling}=${value}` : `drop ${key}, and set it with kubectl label`,
     ]);
+  }
+  for (const taint of listed("--register-with-taints")) {
+    const fault = taintFault(taint);
+    if (fault) faults.push([`kubelet refuses the taint ${taint}: ${fault}`, `correct or drop ${taint}`]);
   }
   const complaint = /unknown flag.*|failed to (validate kubelet flags|parse kubelet flag).*/.exec(lastError)?.[0];
   if (faults.length === 0 && complaint) faults.push([`kubelet says: ${complaint}`, "correct that flag"]);

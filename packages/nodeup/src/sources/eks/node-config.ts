@@ -16,7 +16,12 @@ export const NODE_CONFIG = "NodeConfig";
 const DROP_INS = "/etc/eks/nodeadm.d";
 
 /** Fills the link from user data and the drop-ins, and returns what nodeadm makes of them. */
-export async function checkNodeConfig(checkup: Checkup, userData: EksUserData, root: Root): Promise<NodeConfig> {
+export async function checkNodeConfig(
+  checkup: Checkup,
+  userData: EksUserData,
+  root: Root,
+  region: string,
+): Promise<NodeConfig> {
   const names = (await unlessMissing(readdir(await root.locate(DROP_INS), { withFileTypes: true }))) ?? [];
   const paths = names
     .filter((entry) => !entry.isDirectory() && /\.(ya?ml|json)$/i.test(entry.name))
@@ -48,7 +53,7 @@ export async function checkNodeConfig(checkup: Checkup, userData: EksUserData, r
     const hint =
       faults.length > 0
         ? "correct it there, in the launch template or the image, and replace the instance"
-        : `give the launch template a NodeConfig (${NODE_CONFIG_TYPE}) whose spec.cluster is what this prints, and replace the instance: aws eks describe-cluster --name ${name} --output yaml --query 'cluster.{name: name, apiServerEndpoint: endpoint, certificateAuthority: certificateAuthority.data, cidr: kubernetesNetworkConfig.serviceIpv4Cidr || kubernetesNetworkConfig.serviceIpv6Cidr}'`;
+        : `give the launch template a NodeConfig (${NODE_CONFIG_TYPE}) whose spec.cluster is what this prints, and replace the instance: aws eks describe-cluster --region ${region} --name ${name} --output yaml --query 'cluster.{name: name, apiServerEndpoint: endpoint, certificateAuthority: certificateAuthority.data, cidr: kubernetesNetworkConfig.serviceIpv4Cidr || kubernetesNetworkConfig.serviceIpv6Cidr}'`;
     const causes = [...(faults.length > 0 ? faults : [lack]), ...oldScript, ...skipped];
     checkup.fail(NODE_CONFIG, new DaemonError("NODE_CONFIG_INCOMPLETE", causes.join("; "), { hint }));
   } else if (skipped.length + oldScript.length > 0) {

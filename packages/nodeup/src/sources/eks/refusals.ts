@@ -2,8 +2,8 @@ import { AwsError, partitionOf } from "@nodeboot/aws";
 import { classify, DaemonError, errorCode, errorMessage, withTimeout } from "@nodeboot/daemon";
 import type { Examination } from "../examination.ts";
 import type { Peer } from "../probe.ts";
-import { KUBELET_ENVIRONMENT } from "./files.ts";
 import { type Applicant, createEntry, isNamedById, mapRole, replaceEntry, shellWord } from "./fixes.ts";
+import { KUBELET_ENVIRONMENT } from "./kubelet-unit.ts";
 
 const EKS_HOST = /\.eks\.|\.api\.aws$|\.amazonwebservices\.com\.cn$/;
 

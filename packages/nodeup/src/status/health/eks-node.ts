@@ -2,7 +2,8 @@ import { listInstances, patiently } from "@nodeboot/aws";
 import { Checkup, DaemonError, type Finding, withTimeout } from "@nodeboot/daemon";
 import { type EksUserData, type NodeConfig, readNodeConfigs } from "@nodeboot/eks";
 import { KUBELET_KUBECONFIG } from "@nodeboot/plan/paths.ts";
-import { KUBELET_ENVIRONMENT, kubeletArguments, startedAt, wordsOf } from "../../sources/eks/files.ts";
+import { startedAt } from "../../sources/eks/files.ts";
+import { KUBELET_ENVIRONMENT, readKubeletUnit, wordsOf } from "../../sources/eks/kubelet-unit.ts";
 import { checkSelinux, requireFlags, requirePauseImage, requireSysctls } from "../../sources/eks/kubelet.ts";
 import { checkNodeConfig, NODE_CONFIG } from "../../sources/eks/node-config.ts";
 import { ec2Unavailable } from "../../sources/eks/refusals.ts";
@@ -40,7 +41,7 @@ export class EksNode {
 
   /** The links of the machine. Those of the cluster are left for `examine` or `askIfReady`. */
   async inspect(signal: AbortSignal): Promise<Health> {
-    const { root, exec, clock, imds } = this.#services;
+    const { root, exec, clock, imds, identity } = this.#services;
     const checkup = new Checkup(signal);
     const found = (link: string): Finding | undefined => checkup.findings.find((finding) => finding.link === link);
     checkup.expect(...LINKS, API_SERVER);
@@ -48,7 +49,8 @@ export class EksNode {
       this.#userData ??= await readNodeConfigs(
         (await patiently(() => imds.bytes("user-data", signal))) ?? Buffer.alloc(0),
       );
-      this.#config = await checkNodeConfig(checkup, this.#userData, root);
+      const { region } = await patiently(() => identity(signal));
+      this.#config = await checkNodeConfig(checkup, this.#userData, root, region);
     });
     const started = await startedAt(root);
     if (started === undefined) await this.#explainWait(checkup, found(NODE_CONFIG)?.result === "failed", signal);
@@ -70,7 +72,7 @@ export class EksNode {
           String,
         );
     }
-    const written = await kubeletArguments(root);
+    const { words: written } = await readKubeletUnit(root);
     const words = written ?? wordsOf(this.#config.kubelet?.flags?.join(" ") ?? "");
     if (started !== undefined && !written) {
       const [message, hint] = [
@@ -134,7 +136,10 @@ export class EksNode {
   #checkCluster(checkup: Checkup, isWatch: boolean, signal: AbortSignal): Promise<Readiness | undefined> {
     const { default: everywhere, kubelet } = this.#config.instance?.environment ?? {};
     const exam = { checkup, services: this.#services, patienceMs: this.#patienceMs, signal };
-    return checkup.check("token", () => checkCluster(exam, { ...everywhere, ...kubelet }, isWatch));
+    return checkup.check("token", async () => {
+      const { environment } = await readKubeletUnit(this.#services.root);
+      return checkCluster(exam, { ...everywhere, ...kubelet, ...environment }, isWatch);
+    });
   }
 
   /** Why nodeadm has not got as far as kubelet. */

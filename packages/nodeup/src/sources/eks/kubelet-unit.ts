@@ -1,0 +1,66 @@
+import { readdir } from "node:fs/promises";
+import { basename } from "node:path";
+import { unlessMissing } from "@nodeboot/daemon";
+import type { Root } from "../../system/root.ts";
+
+export const KUBELET_ENVIRONMENT = "/etc/eks/kubelet/environment";
+const STOCK_COMMAND = ["kubelet", "$NODEADM_KUBELET_ARGS"];
+
+/** What systemd starts kubelet with. */
+export interface KubeletUnit {
+  /** Undefined until nodeadm has written them. */
+  readonly words: readonly string[] | undefined;
+  readonly environment: Readonly<Record<string, string>>;
+}
+
+/** The image's unit under its drop-ins, which is where operators put a proxy or more flags. */
+export async function readKubeletUnit(root: Root): Promise<KubeletUnit> {
+  const [manager, unit] = await Promise.all([
+    dropIns(root, "system.conf.d"),
+    dropIns(root, "system/kubelet.service.d"),
+  ]);
+  const assigned = [...settingsOf(manager, "DefaultEnvironment"), ...settingsOf(unit, "Environment")].flatMap(wordsOf);
+  const files = await Promise.all(
+    settingsOf(unit, "EnvironmentFile", KUBELET_ENVIRONMENT).map((path) => root.readText(path.replace(/^-/, ""))),
+  );
+  const environment = Object.fromEntries([
+    ...assigned.map((word) => word.split(/=(.*)/s, 2)),
+    ...[...files.join("\n").matchAll(/^[ \t]*(\w+)=(["']?)(.*?)\2\s*$/gm)].map(([, name, , value]) => [name, value]),
+  ]) as Record<string, string>;
+
+  const own = wordsOf(settingsOf(unit, "ExecStart").join(" "));
+  // What a wrapper passes on cannot be seen.
+  const [, ...words] = basename(own[0] ?? "") === "kubelet" ? own : STOCK_COMMAND;
+  const expand = (word: string): string | string[] =>
+    /^\$\w+$/.test(word)
+      ? wordsOf(environment[word.slice(1)] ?? "")
+      : word.replace(/\$\{(\w+)\}/g, (_, name: string) => environment[name] ?? "");
+  return { words: "NODEADM_KUBELET_ARGS" in environment ? words.flatMap(expand) : undefined, environment };
+}
+
+/** Split as systemd splits them. */
+export function wordsOf(line: string): string[] {
+  return (line.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? []).map((word) => word.replace(/["']/g, ""));
+}
+
+/** Their text, in the order of their names. One in a later folder hides its namesakes. */
+async function dropIns(root: Root, folder: string): Promise<string> {
+  const paths = new Map<string, string>();
+  for (const base of ["/usr/lib", "/run", "/etc"].map((top) => `${top}/systemd/${folder}`))
+    for (const name of (await unlessMissing(readdir(await root.locate(base)))) ?? [])
+      if (name.endsWith(".conf")) paths.set(name, `${base}/${name}`);
+  const texts = await Promise.all([...paths].sort().map(([, path]) => root.readText(path)));
+  return texts
+    .join("\n")
+    .replace(/^[ \t]*[#;].*/gm, "")
+    .replace(/\\\r?\n/g, " ");
+}
+
+/** Each adds to a list, and an empty one clears it. */
+function settingsOf(text: string, key: string, ...initial: string[]): string[] {
+  const given = [...text.matchAll(new RegExp(`^[ \\t]*${key}[ \\t]*=(.*)`, "gm"))].map(([, value = ""]) =>
+    value.trim(),
+  );
+  const all = [...initial, ...given];
+  return all.slice(all.lastIndexOf("") + 1);
+}
