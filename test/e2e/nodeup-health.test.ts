@@ -108,6 +108,18 @@ t.test("doctor starts from the task that failed, and metrics are served while it
   t.match(await worker.nodeup("--metrics-address=9100").exited, { status: 2, stderr: "[HOST]:PORT" });
 });
 
+t.test("systemd's STATUS says that a run has failed", async (t) => {
+  const { sandbox, worker } = await startCluster(t);
+  worker.notify = true;
+  sandbox.assets.inject({ action: /runc/, status: 404 });
+  const run = worker.nodeup("--daemon", "--task-timeout=2s");
+  await until(
+    () => run.notifications.some((line) => /the run failed and starts again: .*runc.*404/.test(line)),
+    60_000,
+  );
+  t.notMatch(run.notifications.join(), "--ready");
+});
+
 t.test("a network plugin may replace the CNI binaries, and others may add to the hosts file", async (t) => {
   const { master, worker } = await startCluster(t);
   worker.configure((config, boot) => {
