@@ -19,6 +19,7 @@ const PLACEHOLDER = "203.0.113.123";
 const DAY_MS = 86_400_000;
 const BACKDATE_MS = 2 * DAY_MS;
 const SHORT_LIVES = "/etc/systemd/system/kops-configuration.service.d/short-lives.conf";
+const UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized";
 const COMPONENTS = ["kube-apiserver", "kube-controller-manager", "kube-scheduler"];
 const CREDENTIALS =
   "find /srv/kubernetes /etc/kubernetes /var/lib/{kube*,kops}/kubeconfig -type f | sort | xargs sha256sum";
@@ -40,7 +41,9 @@ function slowDown({ APIServerConfig, ControlPlaneConfig, KubeletConfig }: StoreC
     "serviceaccount",
     "serviceaccount-token",
   ].map((name) => `${name}-controller`);
-  KubeletConfig.crashLoopBackOffMaxContainerRestartPeriod = "20s";
+  // Both exit until the API server is up, and would then wait for up to five minutes.
+  KubeletConfig.featureGates = { ...KubeletConfig.featureGates, KubeletCrashLoopBackOffMax: "true" };
+  KubeletConfig.crashLoopBackOffMaxContainerRestartPeriod = "30s";
 }
 
 async function prepare(lab: Lab) {
@@ -67,7 +70,7 @@ async function prepare(lab: Lab) {
   const workerRoot = await GuestRoot.create(lab, worker, { image, userData: userData(lab, worker) });
   forwardToController(lab, master, masterRoot);
   // A third of that is left at the latest renewal, which outlasts a restart of the unit on an emulated machine.
-  const command = "/usr/local/bin/nodeup --daemon --hand-over --certificate-lifetime=8m";
+  const command = "/usr/local/bin/nodeup --daemon --hand-over --certificate-lifetime=10m";
   masterRoot.write(SHORT_LIVES, `[Service]\nExecStart=\nExecStart=${command}\n`);
   return { master, worker, masterRoot, workerRoot };
 }
@@ -88,11 +91,11 @@ function servedCertificate({ sandbox }: Lab, host: string, condition: (lifetimeM
 }
 
 /** Has the controller manager make a pod, and the scheduler place it. Returns it once it runs. */
-async function runPod(kubernetes: Kubernetes, name: string) {
+async function runPod(kubernetes: Kubernetes, name: string, placement: object) {
   const labels = { app: name };
   const spec = {
     containers: [{ name: "idle", image: POD_IMAGE, imagePullPolicy: "Never" }],
-    tolerations: [{ key: "node.cloudprovider.kubernetes.io/uninitialized", operator: "Exists" }],
+    ...placement,
   };
   await kubernetes.create("/apis/apps/v1/namespaces/default/replicasets", {
     metadata: { name },
@@ -147,9 +150,6 @@ async function play(t, lab: Lab, guests: Guest[]) {
   await vm.until("systemctl is-active kops-configuration", PATIENCE_MS);
   reached("nodeup sets it up, with no controller, API or record");
   t.match(await vm.attempt(`test -e ${KOPS_NODEUP_RAN}`), { status: 1 }, "it did not hand over to kOps's nodeup");
-  const workerVm = await bootVm(lab, workerRoot, 1);
-  guests.push(workerVm);
-  reached("the worker boots");
 
   const masterPath = `/api/v1/nodes/${master.id}`;
   const firstBoot = (await waitFor(masterPath, isReady)).status.nodeInfo.bootID;
@@ -164,6 +164,9 @@ async function play(t, lab: Lab, guests: Guest[]) {
     PATIENCE_MS,
   );
   t.same([sandbox.record(), sandbox.zone.values(apiName, "A")], [[master.address], [master.address]], "the records");
+  // It runs only while it is needed: beside it, the control plane's components can start too slowly for their probes.
+  const workerVm = await bootVm(lab, workerRoot, 1);
+  guests.push(workerVm);
   await waitFor(`/api/v1/nodes/${worker.id}`, isReady);
   worker.setReady();
   reached("the worker joins");
@@ -171,13 +174,14 @@ async function play(t, lab: Lab, guests: Guest[]) {
 
   await applyAddOns(kubernetes);
   await Promise.all([master, worker].map((node) => initializeNode(kubernetes, node)));
-  const checkPod = async (name: string) => {
-    const { metadata, spec } = await runPod(kubernetes, name);
-    t.equal(spec.nodeName, worker.id, `the scheduler places the ${name} pod on the worker`);
+  const checkPod = async (name: string, node: { id: string }, placement: object) => {
+    const { metadata, spec } = await runPod(kubernetes, name, placement);
+    t.equal(spec.nodeName, node.id, `the scheduler places the ${name} pod`);
     const log = await kubernetes.read(`/api/v1/namespaces/default/pods/${metadata.name}/log`);
     t.equal(log, `running as ${metadata.name}\n`, "and the API server gets its log from kubelet");
   };
-  await checkPod("first");
+  await checkPod("first", worker, { tolerations: [{ key: UNINITIALIZED, operator: "Exists" }] });
+  await guests.pop().sh("systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl poweroff --force --force");
   reached("a pod runs");
 
   const renewed = await servedCertificate(lab, master.address, (lifetimeMs) => lifetimeMs > 400 * DAY_MS);
@@ -204,8 +208,12 @@ async function play(t, lab: Lab, guests: Guest[]) {
   await vm.sh("systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl reboot");
   await waitFor(masterPath, (node) => node.status.nodeInfo.bootID !== firstBoot && isReady(node));
   reached("the control plane is Ready after a reboot with the store down");
-  await checkPod("second");
+  await checkPod("second", master, {
+    tolerations: [{ operator: "Exists" }],
+    nodeSelector: { "kubernetes.io/hostname": master.id },
+  });
   await checkSettled(t, vm, ["store"]);
   t.equal(await vm.sh(CREDENTIALS), files, "it replaced no certificate, key or manifest");
   reached("the cluster is whole again");
+  t.comment(await vm.sh("ls /var/log/pods/*/*/*.log"));
 }

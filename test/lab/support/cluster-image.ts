@@ -6,6 +6,7 @@ import { digestOf } from "./image.ts";
 import type { Lab } from "./lab.ts";
 import { stageProvisioning } from "./provision.ts";
 import { BASE_ROOT, run, TOOLS, UNPACKED } from "./tools.ts";
+import { LAZY_GO } from "./vm.ts";
 
 /** The real kube-apiserver, kube-controller-manager, kube-scheduler and etcd, where their own images have them. */
 export const CONTROL_PLANE_IMAGE = "lab.invalid/control-plane:1";
@@ -31,7 +32,10 @@ async function stageControlPlaneImage(folder: string): Promise<void> {
   for (const [path, source] of Object.entries(FILES)) cpSync(source, `${folder}/files/${path}`);
   await run("tar", "--create", `--file=${folder}/layer.tar`, "-C", `${folder}/files`, ".");
   const rootfs = { type: "layers", diff_ids: [digestOf(readFileSync(`${folder}/layer.tar`))] };
-  writeFileSync(`${folder}/config.json`, JSON.stringify({ architecture: "amd64", os: "linux", config: {}, rootfs }));
+  writeFileSync(
+    `${folder}/config.json`,
+    JSON.stringify({ architecture: "amd64", os: "linux", config: { Env: [LAZY_GO] }, rootfs }),
+  );
   const manifest = [{ Config: "config.json", RepoTags: [CONTROL_PLANE_IMAGE], Layers: ["layer.tar"] }];
   writeFileSync(`${folder}/manifest.json`, JSON.stringify(manifest));
 }

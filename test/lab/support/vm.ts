@@ -8,6 +8,9 @@ import { BASE_ROOT, run } from "./tools.ts";
 /** A blank disk that every virtual machine has beside its root. */
 export const SECOND_DISK = "/dev/vda";
 
+/** Go's programs then spend memory in place of the processor. */
+export const LAZY_GO = "GOGC=400";
+
 // Hardening is dear on an emulated processor. Random addresses most: each new process has its code translated anew.
 const KERNEL_OPTIONS = [
   "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet net.ifnames=0 preempt=none cryptomgr.notests",
@@ -54,6 +57,7 @@ export async function bootVm(lab: Lab, root: GuestRoot, processors = 2): Promise
     IDLE_GENERATORS.map((name) => `systemd-${name}-generator`),
   );
   mask(root, "/etc/systemd/system", IDLE_UNITS);
+  root.write("/etc/systemd/system.conf.d/lab.conf", `[Manager]\nDefaultEnvironment=${LAZY_GO}\n`);
   const disks = [`${root.directory}.first.raw`, `${root.directory}.second.raw`];
   await run("mke2fs", "-q", "-t", "ext4", "-d", root.directory, disks[0], "4G");
   await run("truncate", "--size=1G", disks[1]);
@@ -69,11 +73,11 @@ export async function bootVm(lab: Lab, root: GuestRoot, processors = 2): Promise
       "-accel",
       `tcg,thread=${processors > 1 ? "multi" : "single"}`,
       "-cpu",
-      "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt",
+      "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,-svm",
       "-smp",
       `${processors}`,
       "-m",
-      "2048",
+      "3072",
     ],
     ...["-nodefaults", "-display", "none", "-serial", "stdio", "-device", "virtio-rng-pci"],
     // The kernel has NVMe built in, which spares it an initrd.
