@@ -215,5 +215,4 @@ async function play(t, lab: Lab, guests: Guest[]) {
   await checkSettled(t, vm, ["store"]);
   t.equal(await vm.sh(CREDENTIALS), files, "it replaced no certificate, key or manifest");
   reached("the cluster is whole again");
-  t.comment(await vm.sh("ls /var/log/pods/*/*/*.log"));
 }
