@@ -104,15 +104,26 @@ t.test("the way to the API server", async (t) => {
   t.match(await doctor(worker), { status: 0, text: /answers through 127.0.0.1/ }, "kubelet's proxy");
   const proxyUrl = `http://127.0.0.1:${proxy.address().port}`;
   lay();
-  worker.write("/etc/proxy.env", `# for kubelet\r\nhttps_proxy="${proxyUrl}"\r\n`);
+  worker.write("/etc/proxy.env", `# for kubelet\r\nhttps_proxy = "${proxyUrl.replace("//", "//\\\r\n")}"\r\n`);
   for (const [path, text] of Object.entries({
     "system.conf.d/proxy.conf": `[Manager]\nDefaultEnvironment=A=b "HTTPS_PROXY=${proxyUrl}"`,
-    "system/kubelet.service.d/a.conf": `[Service]\nEnvironment=A=b \\\n  HTTPS_PROXY=${proxyUrl}\n#Environment=`,
+    "system/service.d/a.conf": `[Service]\nEnvironment=A=b \\\n  HTTPS_PROXY=${proxyUrl}\n#Environment=`,
     "system/kubelet.service.d/b.conf": "[Service]\nEnvironmentFile=-/etc/absent\nEnvironmentFile=/etc/proxy.env",
   })) {
     worker.write(`/etc/systemd/${path}`, text);
     t.match(await doctor(worker), { status: 0, text: /answers through 127.0.0.1/ }, path);
     worker.write(`/etc/systemd/${path}`, "");
+  }
+  for (const text of [
+    `Environment=HTTPS_PROXY=${proxyUrl}`,
+    "[Service]\nEnvironmentFile=/etc/proxy.env\nUnsetEnvironment=https_proxy",
+  ]) {
+    worker.write("/etc/systemd/system/kubelet.service.d/b.conf", text);
+    t.match(
+      await doctor(worker),
+      { trouble: ["failed API endpoint EKS_ENDPOINT_UNRESOLVED"] },
+      `no proxy from ${JSON.stringify(text)}`,
+    );
   }
   lay({ spec: { instance: { environment: { kubelet: { HTTPS_PROXY: proxyUrl } } } } });
   proxy.close();

@@ -32,8 +32,8 @@ export const idleImage = (): Image => ({
   entrypoint: ["/go-runner"],
 });
 
-/** Serves real programs in the shape of their releases. Returns the edit that makes a config use them. */
-export async function offerRealAssets({ sandbox }: Lab): Promise<(config: NodeupConfig) => void> {
+/** Serves real programs in the shape of their releases. Returns the edit that makes a config use them. `runtime` is the tree that has containerd. */
+export async function offerRealAssets({ sandbox }: Lab, runtime = FORKY): Promise<(config: NodeupConfig) => void> {
   const { assets, directory } = sandbox;
   const archive = async (name: string, from: string, ...members: string[]) => {
     await run(
@@ -48,12 +48,12 @@ export async function offerRealAssets({ sandbox }: Lab): Promise<(config: Nodeup
     return assets.addFile(`/real/${name}`, `${directory}/${name}`);
   };
   const versionOf = async (program: string) => /\d+\.\d+\.\d+/.exec(await run(program, "--version"))?.[0];
-  const [kubelet, containerd] = [`${TOOLS}/bin/kubelet`, `${FORKY}/usr/bin/containerd`];
+  const [kubelet, containerd] = [`${TOOLS}/bin/kubelet`, `${runtime}/usr/bin/containerd`];
   const [KubernetesVersion, version] = [await versionOf(kubelet), await versionOf(containerd)];
   const real = await Promise.all([
     assets.addFile("/real/kubelet", kubelet),
     assets.addFile("/real/runc.amd64", `${UNPACKED}/usr/sbin/runc`),
-    archive("containerd.tar.gz", `${FORKY}/usr`, "bin/containerd", "bin/containerd-shim-runc-v2", "bin/ctr"),
+    archive("containerd.tar.gz", `${runtime}/usr`, "bin/containerd", "bin/containerd-shim-runc-v2", "bin/ctr"),
     archive("cni-plugins.tgz", `${UNPACKED}/usr/lib/cni`, "./bridge", "./host-local", "./loopback"),
   ]);
   const image = assets.add("/real/idle.tar.gz", imageArchive(POD_IMAGE, idleImage()));

@@ -1,4 +1,6 @@
+import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
+import { createServer, request } from "node:http";
 import { until } from "@nodeboot/sandbox";
 import { digestOf, type Image, imageBlobs } from "./image.ts";
 import type { Lab } from "./lab.ts";
@@ -29,8 +31,8 @@ export class Registry {
     return new Registry(`http://${addr}`, logFile);
   }
 
-  /** `name` has no host, as in `team/app:1`. */
-  async push(name: string, image: Image): Promise<void> {
+  /** `name` has no host, as in `team/app:1`. An image for one architecture gets no index. Returns its digest. */
+  async push(name: string, image: Image, architectures = ["arm64", "amd64"]): Promise<string> {
     const [repository, tag] = name.split(":");
     const base = `${this.url}/v2/${repository}`;
     const upload = async (type: string, body: string | Buffer) => {
@@ -48,15 +50,37 @@ export class Registry {
     };
     // As with public images, a node holds only a part of what the index names.
     const manifests = [];
-    for (const architecture of ["arm64", "amd64"]) {
+    for (const architecture of architectures) {
       const { layer, config } = imageBlobs(image, architecture);
-      const manifest = await put("manifest.v1+json", {
-        config: await upload("config.v1+json", config),
-        layers: [await upload("layer.v1.tar+gzip", layer)],
-      });
+      const manifest = await put(
+        "manifest.v1+json",
+        {
+          config: await upload("config.v1+json", config),
+          layers: [await upload("layer.v1.tar+gzip", layer)],
+        },
+        architectures.length === 1 ? tag : undefined,
+      );
       manifests.push({ ...manifest, platform: { architecture, os: "linux" } });
     }
-    await put("index.v1+json", { manifests }, tag);
+    return (architectures.length > 1 ? await put("index.v1+json", { manifests }, tag) : manifests[0]).digest;
+  }
+
+  /** The URL of the same registry behind a login, which is `USER:PASSWORD`. */
+  async behindLogin(t, login: string): Promise<string> {
+    const { hostname } = new URL(this.url);
+    const server = createServer((asked, answer) => {
+      const { url, method, headers } = asked;
+      if (headers.authorization !== `Basic ${btoa(login)}`)
+        return answer.writeHead(401, { "www-authenticate": 'Basic realm="lab"' }).end();
+      return asked.pipe(
+        request(this.url + url, { method, headers }, (reply) =>
+          reply.pipe(answer.writeHead(reply.statusCode, reply.headers)),
+        ),
+      );
+    });
+    await once(server.listen(0, hostname), "listening");
+    t.teardown(() => server.close().closeAllConnections());
+    return `http://${hostname}:${server.address().port}`;
   }
 
   requests(): number {

@@ -33,16 +33,15 @@ export async function reachImages(socket: string, { root, clock, signal }: Pulle
   }
 }
 
-/** With each login that kubelet would try. False when containerd has it already. */
-export async function pullImage(images: CriImages, image: WantedImage, puller: Puller): Promise<boolean> {
+/** With each login that kubelet would try.  */
+export async function pullImage(images: CriImages, image: WantedImage, puller: Puller): Promise<void> {
   const { signal } = puller;
-  if (await images.has(image.reference, signal)) return false;
+
   const logins = await loginsFor(image, puller);
   let failure: unknown;
   for (const login of logins.length > 0 ? logins : [undefined]) {
     try {
-      await images.pull(image.reference, login, signal);
-      return true;
+      return await images.pull(image.reference, login, signal);
     } catch (error) {
       failure ??= error;
     }

@@ -1,20 +1,28 @@
-import { rm } from "node:fs/promises";
-import { DaemonError, errorCode, errorMessage, withScope, writeFileAtomic } from "@nodeboot/daemon";
+import { DaemonError, errorCode, errorMessage, writeFileAtomic } from "@nodeboot/daemon";
 import { effectiveHooks, fullImageName, type NodeupConfig } from "@nodeboot/kops";
 import type { Plan } from "@nodeboot/plan/assemble.ts";
-import { CONFIG_FILE, pauseImage } from "@nodeboot/plan/components/containerd-config.ts";
-import { runtimeRoot, runtimeSocket } from "@nodeboot/plan/components/containerd.ts";
+import { pauseImage } from "@nodeboot/plan/components/containerd-config.ts";
+import { runtimeRoot } from "@nodeboot/plan/components/containerd.ts";
 import { fullReference } from "@nodeboot/plan/components/hooks.ts";
 import { podImages, withLogins } from "@nodeboot/plan/components/pod-images.ts";
-import { BAKED_IMAGES, BAKED_MARKER, RUN_DIRECTORY } from "@nodeboot/plan/paths.ts";
+import { ctr } from "@nodeboot/plan/ctr.ts";
+import { BAKED_IMAGES, DOCKER_CONFIG } from "@nodeboot/plan/paths.ts";
 import { imageFor } from "@nodeboot/plan/static-pod.ts";
 import type { WantedImage } from "@nodeboot/plan/task.ts";
-import { pinCommand } from "../apply/handlers/pod-images.ts";
-import { type Puller, pullImage, reachImages } from "../apply/pull.ts";
-import { CriImages } from "../system/cri.ts";
-import { type Argv, commandFailure, mustRun } from "../system/exec.ts";
-import type { Services } from "../system/services.ts";
-import { copyImages } from "./bake-copy.ts";
+import {
+  imageStates,
+  isCopyHidden,
+  loadCopy,
+  type Loader,
+  markLoaded,
+  namesInCopy,
+  pinCommand,
+} from "../apply/baked-copy.ts";
+import { pullImage } from "../apply/pull.ts";
+import type { CriImages } from "../system/cri.ts";
+import { mustRun } from "../system/exec.ts";
+import { withContainerd } from "./bake-containerd.ts";
+import { completeImage, copyImages } from "./bake-export.ts";
 
 export interface Baking {
   readonly plan: Plan;
@@ -42,30 +50,51 @@ export function imagesToBake({ input, tasks }: Plan, config: NodeupConfig, named
 }
 
 /** Pulls them into containerd's root, and keeps a copy outside it. Returns the names of those that it got. */
-export async function bakeImages(
-  { plan, images, named }: Baking,
-  puller: Puller & Pick<Services, "log">,
-): Promise<string[]> {
+export async function bakeImages({ plan, images, named }: Baking, puller: Loader): Promise<string[]> {
   const { root, exec, log, signal } = puller;
+  const store = runtimeRoot(plan.input.config);
   const leave = (references: readonly string[], error: unknown): never[] => {
     signal.throwIfAborted();
+    const hint = /no space left|ENOSPC/i.test(errorMessage(error))
+      ? `make room: each image is kept in ${store}, and again in ${BAKED_IMAGES}`
+      : `check the name, and that this machine may pull it; a login goes under "auths" in ${DOCKER_CONFIG}, as valid JSON`;
     const failure = new DaemonError(
       "IMAGE_NOT_PLACED",
       `cannot bake ${references.join(", ")}: ${errorMessage(error)}`,
-      { hint: "check the name, and that this machine may pull it" },
+      { hint },
     );
     if (references.some((reference) => named.includes(reference))) throw failure;
     log.warn(failure.within("each boot will have to pull it"));
     return [];
   };
-  const fill = async (socket: string, containerd: CriImages): Promise<string[]> => {
-    const pulls = images.map((image) =>
-      pullImage(containerd, image, puller).then(
-        () => [image.reference],
-        (error: unknown) => leave([image.reference], error),
-      ),
+
+  const pullAll = async (containerd: CriImages): Promise<WantedImage[]> => {
+    // A tag may have moved. An image that was imported by hand may be in no registry.
+    const pull = (image: WantedImage): Promise<void> =>
+      pullImage(containerd, image, puller).catch(async (error: unknown) => {
+        if (!(await containerd.has(image.reference, signal))) throw error;
+        const message = `${image.reference} is baked as containerd had it, since the pull failed: ${errorMessage(error)}`;
+        log.warn({ code: "IMAGE_NOT_PLACED", message, hint: "if its tag has moved, bake again once the pull works" });
+      });
+    const pulls = await Promise.allSettled(images.map(pull));
+    return images.flatMap((image, index) =>
+      pulls[index]?.status === "rejected" ? leave([image.reference], pulls[index].reason) : image,
     );
-    const baked = (await Promise.all(pulls)).flat();
+  };
+
+  const fill = async (socket: string, containerd: CriImages): Promise<string[]> => {
+    // What an earlier bake put into the copy stays there.
+    if (await isCopyHidden(store, root)) await loadCopy(socket, store, puller);
+    const baked: string[] = [];
+    for (const image of await pullAll(containerd)) {
+      try {
+        await requirePlatform(socket, image.reference, plan.input.facts.arch, puller);
+        await completeImage(socket, image, plan, puller);
+        baked.push(image.reference);
+      } catch (error) {
+        leave([image.reference], error);
+      }
+    }
     if (baked.length === 0) return baked;
     const pause = baked
       .filter((reference) => reference === pauseImage(plan.input))
@@ -73,13 +102,13 @@ export async function bakeImages(
       .join();
     if (pause) await mustRun(exec, pinCommand(socket, pause), { signal });
     const folder = await root.locate(BAKED_IMAGES);
-    const earlier = (await root.readText(`${BAKED_IMAGES}/names`))?.split("\n") ?? [];
-    const names = new Set(baked.map(fullImageName));
-    for (const name of earlier) if (await containerd.has(name, signal)) names.add(name);
-    await writeFileAtomic(`${folder}/pause`, pause, { mode: 0o600 });
+    const states = await imageStates(socket, puller);
+    const earlier = (await namesInCopy(root)).filter((name) => states.get(name)?.isComplete);
+    const names = new Set([...baked.map(fullImageName), ...earlier]);
     await copyImages(socket, names, `${folder}/images.tar`, puller);
+    await writeFileAtomic(`${folder}/pause`, pause, { mode: 0o600 });
     await writeFileAtomic(`${folder}/names`, [...names].join("\n"), { mode: 0o600 });
-    await writeFileAtomic(await root.locate(`${runtimeRoot(plan.input.config)}/${BAKED_MARKER}`), "", { mode: 0o600 });
+    await markLoaded(store, root);
     return baked;
   };
   return withContainerd(plan, puller, fill).catch((error: unknown) => {
@@ -91,57 +120,10 @@ export async function bakeImages(
   });
 }
 
-/** The image's own containerd if one runs. Otherwise one on the node's config, none of which stays in the image. */
-async function withContainerd<T>(
-  { input, tasks }: Plan,
-  puller: Puller,
-  work: (socket: string, images: CriImages) => Promise<T>,
-): Promise<T> {
-  const { root, exec } = puller;
-  if (await root.exists(runtimeSocket(input)))
-    return work(runtimeSocket(input), await reachImages(runtimeSocket(input), puller));
-  const folder = `${RUN_DIRECTORY}/baking`;
-  const socket = `${folder}/containerd.sock`;
-  if (
-    await new CriImages(await root.locate(socket)).has("nodeup", puller.signal).then(
-      () => true,
-      () => false,
-    )
-  ) {
-    throw new DaemonError("IMAGE_NOT_PLACED", "the containerd of a bake that was killed still runs", {
-      hint: `end it with \`pkill -f ${socket}\`, and bake again`,
-    });
-  }
-  const moved = (text: string): string => text.replaceAll("/etc/containerd/", `${folder}/`);
-  for (const task of tasks) {
-    if (task.kind !== "file" || !task.path.startsWith("/etc/containerd/")) continue;
-    // A layer that has been discarded cannot be exported.
-    const content = moved(Buffer.from(task.content).toString()).replace(
-      /(discard_unpacked_layers *= *)true/,
-      "$1false",
-    );
-    await writeFileAtomic(await root.locate(moved(task.path)), content, { mode: 0o600 });
-  }
-
-  const argv: Argv = [
-    "containerd",
-    `--config=${moved(CONFIG_FILE)}`,
-    `--address=${socket}`,
-    `--state=${folder}/state`,
-    `--root=${runtimeRoot(input.config)}`,
-  ];
-  let ended: Promise<unknown> | undefined;
-  try {
-    return await withScope(puller.signal, async (signal, abort) => {
-      ended = exec(argv, { signal }).then((result) => abort(commandFailure(argv, result)), abort);
-      return work(socket, await reachImages(socket, { ...puller, signal }));
-    });
-  } finally {
-    await ended;
-    // Each instance must make its own.
-    await rm(await root.locate(`${runtimeRoot(input.config)}/io.containerd.grpc.v1.introspection/uuid`), {
-      force: true,
-    });
-    await rm(await root.locate(folder), { recursive: true, force: true });
-  }
+/** containerd pulls an image that has no index, whatever machine it is for. */
+async function requirePlatform(socket: string, image: string, arch: string, { exec, signal }: Loader): Promise<void> {
+  const row = await mustRun(exec, ctr(socket, "images", "list", `name=="${fullImageName(image)}"`), { signal });
+  const platforms: string[] = row.match(/(?<=[ ,])(linux|windows)\/\w+/g) ?? [];
+  if (platforms.length > 0 && !platforms.includes(`linux/${arch}`))
+    throw new Error(`it is for ${platforms.join(", ")}, and this machine is linux/${arch}`);
 }

@@ -16,17 +16,21 @@ export interface KubeletUnit {
 /** The image's unit under its drop-ins, which is where operators put a proxy or more flags. */
 export async function readKubeletUnit(root: Root): Promise<KubeletUnit> {
   const [manager, unit] = await Promise.all([
-    dropIns(root, "system.conf.d"),
-    dropIns(root, "system/kubelet.service.d"),
+    dropIns(root, "Manager", ["system.conf.d"]),
+    dropIns(root, "Service", ["system/service.d", "system/kubelet.service.d"]),
   ]);
   const assigned = [...settingsOf(manager, "DefaultEnvironment"), ...settingsOf(unit, "Environment")].flatMap(wordsOf);
   const files = await Promise.all(
     settingsOf(unit, "EnvironmentFile", KUBELET_ENVIRONMENT).map((path) => root.readText(path.replace(/^-/, ""))),
   );
-  const environment = Object.fromEntries([
-    ...assigned.map((word) => word.split(/=(.*)/s, 2)),
-    ...[...files.join("\n").matchAll(/^[ \t]*(\w+)=(["']?)(.*?)\2\s*$/gm)].map(([, name, , value]) => [name, value]),
-  ]) as Record<string, string>;
+  const lines = joinLines(files.join("\n\n"), "").matchAll(/^[ \t]*(\w+)[ \t]*=[ \t]*(["']?)(.*?)\2\s*$/gm);
+  const unset = settingsOf(unit, "UnsetEnvironment").flatMap(wordsOf);
+  const environment = Object.fromEntries(
+    [
+      ...assigned.map((word) => word.split(/=(.*)/s, 2)),
+      ...[...lines].map(([, name, , value]) => [name, value]),
+    ].filter(([name = "", value = ""]) => !unset.includes(name) && !unset.includes(`${name}=${value}`)),
+  ) as Record<string, string>;
 
   const own = wordsOf(settingsOf(unit, "ExecStart").join(" "));
   // What a wrapper passes on cannot be seen.
@@ -43,17 +47,22 @@ export function wordsOf(line: string): string[] {
   return (line.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? []).map((word) => word.replace(/["']/g, ""));
 }
 
-/** Their text, in the order of their names. One in a later folder hides its namesakes. */
-async function dropIns(root: Root, folder: string): Promise<string> {
+/** That section of each, in the order of their names. One in a later folder hides its namesakes. */
+async function dropIns(root: Root, section: string, folders: readonly string[]): Promise<string> {
   const paths = new Map<string, string>();
-  for (const base of ["/usr/lib", "/run", "/etc"].map((top) => `${top}/systemd/${folder}`))
+  for (const base of folders.flatMap((folder) => ["/usr/lib", "/run", "/etc"].map((top) => `${top}/systemd/${folder}`)))
     for (const name of (await unlessMissing(readdir(await root.locate(base)))) ?? [])
       if (name.endsWith(".conf")) paths.set(name, `${base}/${name}`);
   const texts = await Promise.all([...paths].sort().map(([, path]) => root.readText(path)));
   return texts
-    .join("\n")
-    .replace(/^[ \t]*[#;].*/gm, "")
-    .replace(/\\\r?\n/g, " ");
+    .flatMap((text = "") => joinLines(text, " ").split(/^[ \t]*(?=\[)/m))
+    .filter((part) => part.startsWith(`[${section}]`))
+    .join("\n");
+}
+
+/** Drops comments, and puts `joint` where a backslash continues a line. */
+function joinLines(text: string, joint: string): string {
+  return text.replace(/^[ \t]*[#;].*\r?\n?/gm, "").replace(/\\\r?\n/g, joint);
 }
 
 /** Each adds to a list, and an empty one clears it. */

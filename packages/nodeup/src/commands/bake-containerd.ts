@@ -1,0 +1,77 @@
+import { rm } from "node:fs/promises";
+import { DaemonError, withScope, writeFileAtomic } from "@nodeboot/daemon";
+import type { Plan } from "@nodeboot/plan/assemble.ts";
+import { CONFIG_FILE } from "@nodeboot/plan/components/containerd-config.ts";
+import { runtimeRoot, runtimeSocket } from "@nodeboot/plan/components/containerd.ts";
+import { RUN_DIRECTORY } from "@nodeboot/plan/paths.ts";
+import { type Puller, reachImages } from "../apply/pull.ts";
+import { CriImages } from "../system/cri.ts";
+import { type Argv, commandFailure } from "../system/exec.ts";
+
+type Work<T> = (socket: string, images: CriImages) => Promise<T>;
+
+/** The image's own containerd if one runs. Otherwise one on the node's config, none of which stays in the image. */
+export async function withContainerd<T>(plan: Plan, puller: Puller, work: Work<T>): Promise<T> {
+  const [socket, store] = [runtimeSocket(plan.input), runtimeRoot(plan.input.config)];
+  if (await puller.root.exists(socket)) return work(socket, await reachImages(socket, puller));
+  // Each instance must make its own.
+  const scratch = `${store}/io.containerd.grpc.v1.introspection/uuid`;
+  return withOwn({ folder: `${RUN_DIRECTORY}/baking`, store, scratch }, plan, puller, work);
+}
+
+/** One that holds no image, and leaves nothing. */
+export function withEmptyContainerd<T>(plan: Plan, puller: Puller, work: Work<T>): Promise<T> {
+  const store = `${runtimeRoot(plan.input.config)}/nodeup-spare`;
+  return withOwn({ folder: `${RUN_DIRECTORY}/baking-spare`, store, scratch: store }, plan, puller, work);
+}
+
+/** `folder` is for its config and state, and `store` its root. `scratch` is removed before and after. */
+async function withOwn<T>(
+  { folder, store, scratch }: Readonly<Record<"folder" | "store" | "scratch", string>>,
+  { tasks }: Plan,
+  puller: Puller,
+  work: Work<T>,
+): Promise<T> {
+  const { root, exec } = puller;
+  const socket = `${folder}/containerd.sock`;
+  const remove = async (path: string): Promise<void> => rm(await root.locate(path), { recursive: true, force: true });
+  if (
+    await new CriImages(await root.locate(socket)).has("nodeup", puller.signal).then(
+      () => true,
+      () => false,
+    )
+  ) {
+    throw new DaemonError("IMAGE_NOT_PLACED", "the containerd of a bake that was killed still runs", {
+      hint: `end it with \`pkill -f ${socket}\`, and bake again`,
+    });
+  }
+  await remove(scratch);
+  const moved = (text: string): string => text.replaceAll("/etc/containerd/", `${folder}/`);
+  for (const task of tasks) {
+    if (task.kind !== "file" || !task.path.startsWith("/etc/containerd/")) continue;
+    // A layer that has been discarded cannot be exported.
+    const content = moved(Buffer.from(task.content).toString()).replace(
+      /(discard_unpacked_layers *= *)true/,
+      "$1false",
+    );
+    await writeFileAtomic(await root.locate(moved(task.path)), content, { mode: 0o600 });
+  }
+
+  const argv: Argv = [
+    "containerd",
+    `--config=${moved(CONFIG_FILE)}`,
+    `--address=${socket}`,
+    `--state=${folder}/state`,
+    `--root=${store}`,
+  ];
+  let ended: Promise<unknown> | undefined;
+  try {
+    return await withScope(puller.signal, async (signal, abort) => {
+      ended = exec(argv, { signal }).then((result) => abort(commandFailure(argv, result)), abort);
+      return work(socket, await reachImages(socket, { ...puller, signal }));
+    });
+  } finally {
+    await ended;
+    await Promise.all([scratch, folder].map(remove));
+  }
+}

@@ -1,0 +1,51 @@
+import { rm } from "node:fs/promises";
+import { commitStaged, stageFile } from "@nodeboot/daemon";
+import { fullImageName } from "@nodeboot/kops";
+import type { Plan } from "@nodeboot/plan/assemble.ts";
+import { ctr } from "@nodeboot/plan/ctr.ts";
+import { BAKED_IMAGES } from "@nodeboot/plan/paths.ts";
+import type { WantedImage } from "@nodeboot/plan/task.ts";
+import { list } from "tar";
+import { imageStates } from "../apply/baked-copy.ts";
+import { type Puller, pullImage } from "../apply/pull.ts";
+import { mustRun } from "../system/exec.ts";
+import { withEmptyContainerd } from "./bake-containerd.ts";
+
+/** ctr sorts the members by name. */
+const LAST_MEMBER = "oci-layout";
+
+/** Replaces the archive at `path` with one of these images, and only with a whole one. */
+export async function copyImages(
+  socket: string,
+  names: Iterable<string>,
+  path: string,
+  { exec, signal }: Pick<Puller, "exec" | "signal">,
+): Promise<void> {
+  const exporting = (...args: string[]) => mustRun(exec, ctr(socket, "images", "export", ...args), { signal });
+  // Without it, ctr 2 can exit 0 before it has written the archive's end. ctr 1.6 has neither the fault nor the flag.
+  const local = (await exporting("--help")).includes("--local") ? ["--local"] : [];
+  await stageFile(path, { mode: 0o600 }, async (_, staged) => {
+    await exporting(...local, staged, ...names);
+    let last: string | undefined;
+    await list({ file: staged, strict: true, onReadEntry: (entry) => (last = entry.path) });
+    if (last !== LAST_MEMBER) throw new Error("the archive that ctr wrote is cut short");
+  });
+  await commitStaged(path);
+}
+
+/** containerd does not fetch a layer whose content it has unpacked from another image, and so cannot export it. */
+export async function completeImage(socket: string, image: WantedImage, plan: Plan, puller: Puller): Promise<void> {
+  const { root, exec, signal } = puller;
+  const name = fullImageName(image.reference);
+  if ((await imageStates(socket, puller)).get(name)?.isComplete) return;
+  const archive = await root.locate(`${BAKED_IMAGES}/spare.tar`);
+  try {
+    await withEmptyContainerd(plan, puller, async (spare, images) => {
+      await pullImage(images, image, puller);
+      await copyImages(spare, [name], archive, puller);
+    });
+    await mustRun(exec, ctr(socket, "images", "import", archive), { signal });
+  } finally {
+    await rm(archive, { force: true });
+  }
+}
