@@ -21,6 +21,8 @@ const LINK = { delayMs: 100, bytesPerSecond: 10e6 };
 const PATIENCE_MS = 900_000;
 const HOST = "mirrored.invalid";
 const PODS = "/api/v1/namespaces/default/pods";
+/** An AMI keeps containerd's root, which in a container has to be a mount. */
+const KEEP_IMAGES = "cd /var/lib; cp -a containerd kept; umount containerd; mv -T kept containerd";
 const { BASELINE } = process.env;
 if (!BASELINE) throw new Error("BASELINE must name a built checkout of an earlier commit");
 
@@ -102,7 +104,7 @@ async function boot(t, project: string, isBaked: boolean) {
   });
   const builder = await Container.boot(lab, image);
 
-  await builder.sh(`${ROOM_FOR_IMAGES}; ${provision}; apt-get clean`);
+  await builder.sh(`${ROOM_FOR_IMAGES}; ${provision}; apt-get clean; ${KEEP_IMAGES}`);
   await builder.stop();
 
   const writeConfig = `echo "$CONFIG" >/net.d/10-lab.conflist; exec /go-runner`;
