@@ -21,7 +21,8 @@ export async function copyImages(
   path: string,
   { exec, signal }: Pick<Puller, "exec" | "signal">,
 ): Promise<void> {
-  const exporting = (...args: string[]) => mustRun(exec, ctr(socket, "images", "export", ...args), { signal });
+  const exporting = (...args: string[]): Promise<string> =>
+    mustRun(exec, ctr(socket, "images", "export", ...args), { signal });
   // Without it, ctr 2 can exit 0 before it has written the archive's end. ctr 1.6 has neither the fault nor the flag.
   const local = (await exporting("--help")).includes("--local") ? ["--local"] : [];
   await stageFile(path, { mode: 0o600 }, async (_, staged) => {
