@@ -121,7 +121,7 @@ async function boot(t, project: string, isBaked: boolean) {
     spec: { nodeName: worker.id, hostNetwork: true, containers: [cni], volumes },
   });
   sandbox.assets.inject(LINK);
-  const vm = await bootVm(lab, await GuestRoot.create(lab, worker, { image: image.layers, userData: launch }));
+  const vm = await bootVm(lab, await GuestRoot.create(lab, worker, { image: image.layers, userData: launch }), 2);
   const elapsed = () => Math.round((Date.now() - worker.imds.calls[0].at) / 1000);
   await kubernetes.until(`/api/v1/nodes/${worker.id}`, isReady, PATIENCE_MS);
   const ready = elapsed();

@@ -144,7 +144,7 @@ async function play(t, lab: Lab, guests: Guest[]) {
   t.same(sandbox.record(), [], "the zone has no controller record");
   reached("the image is built");
 
-  const vm = await bootVm(lab, masterRoot);
+  const vm = await bootVm(lab, masterRoot, 2);
   guests.push(vm);
   reached("the control plane boots");
   await vm.until("systemctl is-active kops-configuration", PATIENCE_MS);
@@ -165,7 +165,7 @@ async function play(t, lab: Lab, guests: Guest[]) {
   );
   t.same([sandbox.record(), sandbox.zone.values(apiName, "A")], [[master.address], [master.address]], "the records");
   // It runs only while it is needed: beside it, the control plane's components can start too slowly for their probes.
-  const workerVm = await bootVm(lab, workerRoot, 1);
+  const workerVm = await bootVm(lab, workerRoot);
   guests.push(workerVm);
   await waitFor(`/api/v1/nodes/${worker.id}`, isReady);
   worker.setReady();

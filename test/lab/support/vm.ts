@@ -13,7 +13,7 @@ export const LAZY_GO = "GOGC=400";
 
 // Hardening is dear on an emulated processor. Random addresses most: each new process has its code translated anew.
 const KERNEL_OPTIONS = [
-  "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet net.ifnames=0 preempt=none cryptomgr.notests",
+  "root=/dev/nvme0n1 rootwait panic=1 rw console=ttyS0 quiet net.ifnames=0 preempt=none cryptomgr.notests",
   "mitigations=off norandmaps nokaslr randomize_kstack_offset=off init_on_alloc=0 audit=0 apparmor=0",
 ].join(" ");
 /** Each would run at every daemon-reload. */
@@ -41,6 +41,8 @@ const IDLE_UNITS = [
   ],
 ];
 
+const EVIDENCE = "uptime; ps -eo pid,stat,time,args | tail -n 15; journalctl --boot --lines=40 --facility=daemon";
+
 function mask(root: GuestRoot, folder: string, names: readonly string[]): void {
   mkdirSync(root.path(folder), { recursive: true });
   for (const name of names) symlinkSync("/dev/null", root.path(`${folder}/${name}`));
@@ -49,8 +51,9 @@ function mask(root: GuestRoot, folder: string, names: readonly string[]): void {
 /**
  * Makes a disk of the root and boots it, with a kernel of its own. Resolves once ssh answers.
  * The processor is emulated, since nested KVM is missing or unsound on many hosts.
+ * With two, qemu 7.2 now and then panics a kernel that patches its own code. It then reboots.
  */
-export async function bootVm(lab: Lab, root: GuestRoot, processors = 2): Promise<Guest> {
+export async function bootVm(lab: Lab, root: GuestRoot, processors = 1): Promise<Guest> {
   mask(
     root,
     "/etc/systemd/system-generators",
@@ -92,6 +95,11 @@ export async function bootVm(lab: Lab, root: GuestRoot, processors = 2): Promise
     ],
   ]);
   const guest = new Guest(root.address, lab.sshKey);
+  lab.t.teardown(async () => {
+    if (lab.t.passing()) return;
+    const { stdout } = await guest.attempt(EVIDENCE);
+    lab.t.comment(`${guest.address}:\n${readFileSync(output, "utf8").slice(-6000)}\n${stdout}`);
+  });
   await guest.until("true", 600_000).catch((cause) => {
     throw new Error(`the virtual machine did not boot:\n${readFileSync(output, "utf8")}`, { cause });
   });
