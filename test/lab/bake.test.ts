@@ -81,6 +81,8 @@ for (const [version, runtime] of Object.entries({ 2: FORKY, 1.7: UNPACKED })) {
     );
     await guest.sh(bake("big", "locked"));
     t.equal(await copied(), "a,b,b,big,pause,twin", "a login is used");
+    guest.root.write("/root/.docker/config.json", "{}");
+    t.match(await guest.attempt(bake("big", "locked")), { status: 0, stderr: /big:1 is baked as containerd had it/ });
     t.equal(
       await guest.sh("find /var/lib/containerd -name uuid -o -name '*spare*'; find /etc /run/nodeup -name config.toml"),
       "",

@@ -33,10 +33,9 @@ export async function reachImages(socket: string, { root, clock, signal }: Pulle
   }
 }
 
-/** With each login that kubelet would try.  */
+/** With each login that kubelet would try. */
 export async function pullImage(images: CriImages, image: WantedImage, puller: Puller): Promise<void> {
   const { signal } = puller;
-
   const logins = await loginsFor(image, puller);
   let failure: unknown;
   for (const login of logins.length > 0 ? logins : [undefined]) {
