@@ -31,7 +31,7 @@ function collectGarbage(options?: { type: "minor" }): void {
   else collect();
 }
 
-const SWEEP_EVERY_BYTES = 8 * 1024 * 1024;
+const SWEEP_EVERY_BYTES = 4 * 1024 * 1024;
 let unswept = 0;
 
 /**

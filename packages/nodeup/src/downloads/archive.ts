@@ -1,6 +1,6 @@
-import { Readable } from "node:stream";
+import { Readable, Writable } from "node:stream";
 import { createGunzip } from "node:zlib";
-import { DaemonError, errorMessage, GiB, MiB, tooLarge, untilAborted, withScope } from "@nodeboot/daemon";
+import { DaemonError, errorMessage, GiB, MiB, release, tooLarge, untilAborted, withScope } from "@nodeboot/daemon";
 import { Parser, type ReadEntry } from "tar";
 
 const UNPACKED_LIMIT = 4 * GiB;
@@ -11,7 +11,7 @@ const INFLATE_AHEAD = { chunkSize: MiB / 2, highWaterMark: MiB };
 /** Returns undefined to pass a member over. Otherwise it must read the content to its end. */
 export type MemberVisitor = (name: string, content: AsyncIterable<Buffer>) => Promise<void> | undefined;
 
-/** Visits the regular files of a gzipped tar archive. Links and devices are never offered. */
+/** Visits the regular files of a gzipped tar archive. Links and devices are never offered. It frees each chunk. */
 export async function readArchive(
   archive: AsyncIterable<Buffer>,
   what: string,
@@ -44,7 +44,8 @@ export async function readArchive(
       const parser = new Parser({ strict: true, onReadEntry });
       const damaged = (error: unknown): void => abort(unusable(what, errorMessage(error)));
       parser.on("error", damaged);
-      source.on("error", abort).pipe(inflated).on("error", damaged).pipe(parser);
+      source.on("error", abort).pipe(freeingInto(inflated));
+      inflated.on("error", damaged).pipe(parser);
       await untilAborted(new Promise((resolve) => parser.on("end", resolve)), signal);
       await Promise.all(visits);
       signal.throwIfAborted();
@@ -56,6 +57,14 @@ export async function readArchive(
     if (current && !current.emittedEnd) current.destroy();
     await Promise.all(visits);
   }
+}
+
+/** A chunk waits long enough for V8 to move it to the old generation, where it would stay for the whole join. */
+function freeingInto(target: Writable): Writable {
+  return new Writable({
+    write: (chunk: Buffer, _, done) => target.write(chunk, () => (release(chunk), done())),
+    final: (done) => (target.end(), done()),
+  });
 }
 
 /** An entry that was destroyed before its reader began would never end. */

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { type FileHandle, open } from "node:fs/promises";
-import { type Clock, countGarbage, MiB, sleep, unlessMissing } from "@nodeboot/daemon";
+import { type Clock, MiB, sleep, unlessMissing } from "@nodeboot/daemon";
 
 const POLL_MS = 20;
 
@@ -33,7 +33,6 @@ export function follow(partial: string, download: Promise<string>, clock: Clock,
           const chunk = buffer.subarray(0, count);
           hash.update(chunk);
           yield chunk;
-          countGarbage(count);
           [position, buffer] = [position + count, Buffer.allocUnsafe(MiB)];
         } else if (whole) return;
         else await Promise.race([finishing, sleep(clock, POLL_MS, signal)]);

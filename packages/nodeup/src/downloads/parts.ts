@@ -4,7 +4,7 @@ import type { Reply } from "./request.ts";
 
 const PART = 2 * MiB;
 const CONNECTIONS = 8;
-/** How long the first connection has to show that it, and not this process, is the limit. */
+/** How long the first connection has to show that it, and not this process or the disk, is the limit. */
 const TRIAL_MS = 20;
 const BUSY = 0.7;
 
@@ -41,11 +41,13 @@ export async function* inParts(first: AsyncIterable<Buffer>, whole: Whole, signa
       parts.push(askFor(next, Math.min(total, next + PART), whole, stop.signal));
   };
   let at = whole.start;
-  let trial = performance.eventLoopUtilization();
+  let [trial, writingMs] = [performance.eventLoopUtilization(), 0];
   try {
     for await (const chunk of first) {
       received(chunk.length);
+      const yieldedAt = performance.now();
       yield chunk;
+      writingMs += performance.now() - yieldedAt;
       at += chunk.length;
       const [head] = parts;
       if (head?.state === "whole" && head.from <= at && at < total) break;
@@ -55,8 +57,8 @@ export async function* inParts(first: AsyncIterable<Buffer>, whole: Whole, signa
       } else if (!head && !stop.signal.aborted && total - at > 3 * PART) {
         const { idle, active, utilization } = performance.eventLoopUtilization(trial);
         if (idle + active < TRIAL_MS) continue;
-        if (utilization < BUSY) fill(at + PART / 2);
-        trial = performance.eventLoopUtilization();
+        if (utilization < BUSY && writingMs < idle / 2) fill(at + PART / 2);
+        [trial, writingMs] = [performance.eventLoopUtilization(), 0];
       }
     }
     if (at >= total || parts[0]?.state !== "whole" || parts[0].from > at) return;

@@ -71,7 +71,8 @@ async function requestHttp(
 async function* chunksOf(body: Readable): AsyncIterable<Buffer> {
   try {
     if (body.errored) throw body.errored;
-    for await (const [chunk] of on(body, "data", { close: ["end"], highWaterMark: 16 })) yield chunk as Buffer;
+    // The limit counts chunks, which over HTTPS have 256 KiB each.
+    for await (const [chunk] of on(body, "data", { close: ["end"], highWaterMark: 2 })) yield chunk as Buffer;
   } finally {
     body.destroy();
   }
