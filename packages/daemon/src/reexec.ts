@@ -9,6 +9,9 @@ export const OWN_COMMAND: readonly [string, ...string[]] = [
 
 export const STATE_VARIABLE = "NODEBOOT_REEXEC_STATE";
 
+/** With this, glibc gives back what V8 has used to parse the program. It is read only as a process starts. */
+const MALLOC_SETTING = "MALLOC_MMAP_THRESHOLD_";
+
 type Execve = (file: string, args: readonly string[], env: NodeJS.ProcessEnv) => never;
 
 /** Replaces a process with a new one of the same program and PID, which gives all its memory back to the system. */
@@ -25,7 +28,7 @@ export interface Reexec {
 export function createReexec(flush: () => Promise<void>, signal: AbortSignal): Reexec {
   const { env, execve } = process as NodeJS.Process & { execve?: Execve };
   const inherited: unknown = JSON.parse(env[STATE_VARIABLE] ?? "null") ?? undefined;
-  delete env[STATE_VARIABLE];
+  if (inherited) for (const name of [STATE_VARIABLE, MALLOC_SETTING]) delete env[name];
   const ownFiles = (): string => OWN_COMMAND.map((path) => stampOf(path)).join();
   const atStart = ownFiles();
   return {
@@ -35,8 +38,9 @@ export function createReexec(flush: () => Promise<void>, signal: AbortSignal): R
       await flush();
       if (signal.aborted) return;
       const [program, ...script] = OWN_COMMAND;
-      const args = [program, ...process.execArgv, ...script, ...process.argv.slice(2)];
-      execve?.(program, args, { ...env, [STATE_VARIABLE]: JSON.stringify(state()) });
+      // An executable has its flags for Node built in.
+      const args = [program, ...(isSea() ? [] : process.execArgv), ...script, ...process.argv.slice(2)];
+      execve?.(program, args, { ...env, [MALLOC_SETTING]: "32768", [STATE_VARIABLE]: JSON.stringify(state()) });
     },
   };
 }

@@ -112,7 +112,7 @@ void runProgram({
     // Directories get the modes that we name, whatever the caller's umask.
     process.umask(0o022);
     const { name, logsBuild, run } = commandFor(COMMANDS, operands, options);
-    if (logsBuild ?? (!name && !runtime.reexec.inherited)) runtime.log.info(describeBuild("nodeup"));
+    if ((logsBuild ?? !name) && !runtime.reexec.inherited) runtime.log.info(describeBuild("nodeup"));
     return (await run(await createContext(options, operands[1] ?? "", runtime), runtime)) ?? 0;
   },
 });

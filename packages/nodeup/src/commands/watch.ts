@@ -9,6 +9,8 @@ const FEED_EVERY_MS = 10_000;
 
 /** The agent's monitor and nothing else, on a node that another program sets up. */
 export async function watch(settings: Settings, machine: Host, given: Runtime): Promise<void> {
+  // An executable starts with its code cache, which makes a join quick but would keep this process large.
+  if (!given.reexec.inherited && given.reexec.isPossible()) return given.reexec.run(() => ({}));
   preferSmallToFast();
   const host = { ...machine, onlyWatches: true };
   const summary = `watching a node that ${host.profile.setUpBy ?? "kOps's nodeup"} sets up; nothing is configured`;
