@@ -26,6 +26,7 @@ const OPTIONS = {
   // Unit files, which nodeup installs.
   loader: { ".service": "text", ".conf": "text", ".path": "text" },
   minifyWhitespace: true,
+  minifySyntax: true,
   lineLimit: 200,
   legalComments: "eof",
   logLevel: "warning",

@@ -11,6 +11,9 @@ const POSTJECT = createRequire(import.meta.url).resolve("postject/dist/cli.js");
 
 const [CODE, CACHE] = ["program.cjs", "program.cache"];
 
+/** V8's young generation would start too small for a short join to be quick, and grow too large in a long one. */
+const NODEUP_FLAGS = ["--min-semi-space-size=2", "--max-semi-space-size=2"];
+
 /** Node's own code cache holds only the code at the top level. This one holds every function. */
 const MAKE_CACHE = `
   const { readFileSync, writeFileSync } = require("node:fs");
@@ -43,9 +46,12 @@ export async function writeExecutable(
   { node, host, tools }: Embedding,
 ): Promise<boolean> {
   const { program, code, chunks } = bundle;
+  const execArgv = program === "nodeup" ? NODEUP_FLAGS : [];
   const stampFile = join(".cache", `${createHash("sha256").update(output).digest("hex").slice(0, 16)}.stamp`);
   const inputs = createHash("sha256")
-    .update(JSON.stringify([node.sha256, tools.lacking, MAKE_CACHE, start(program), code, [...chunks].sort()]))
+    .update(
+      JSON.stringify([node.sha256, tools.lacking, MAKE_CACHE, start(program), execArgv, code, [...chunks].sort()]),
+    )
     .digest("hex");
   const stamp = async (): Promise<string> => `${inputs} ${(await unlessMissing(stat(output)))?.mtimeMs}`;
   if ((await unlessMissing(readFile(stampFile, "utf8"))) === (await stamp())) return false;
@@ -60,7 +66,7 @@ export async function writeExecutable(
     // protokube stays for years, so its memory counts for more than its start.
     if (tools.node && program !== "protokube") await run([...tools.node, "--random-seed=1", "--eval", MAKE_CACHE], cwd);
     const assets = Object.fromEntries([...files.keys()].map((name) => [name, name]));
-    const config = { main, assets, output: "blob", disableExperimentalSEAWarning: true };
+    const config = { main, assets, execArgv, output: "blob", disableExperimentalSEAWarning: true };
     await writeFile(join(cwd, "sea.json"), JSON.stringify(config));
     await run([host, "--experimental-sea-config", "sea.json"], cwd);
     await copyFile(node.path, join(cwd, program));

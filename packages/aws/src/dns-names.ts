@@ -1,4 +1,4 @@
-import { isIPv6, SocketAddress } from "node:net";
+import { isIP, SocketAddress } from "node:net";
 
 export const RECORD_TYPES = ["A", "AAAA"] as const;
 export type RecordType = (typeof RECORD_TYPES)[number];
@@ -14,7 +14,7 @@ export function isWithin(name: string, domain: string): boolean {
 
 /** An IPv6 address has many spellings, and Route53 keeps the one that it was given. */
 export function canonicalAddress(address: string): string {
-  return isIPv6(address) ? new SocketAddress({ address, family: "ipv6" }).address : address;
+  return isIP(address) === 6 ? new SocketAddress({ address, family: "ipv6" }).address : address;
 }
 
 export function bareZoneId(id: string): string {

@@ -42,7 +42,7 @@ const PROTOCOLS = new Map([
   ["udp", UDP],
   ["all", "-1"],
 ]);
-export const SOMEWHERE: Subnet = { cidr: symbol("a subnet"), ipv6Only: "maybe" };
+const SOMEWHERE: Subnet = { cidr: symbol("a subnet"), ipv6Only: "maybe" };
 
 /** The peers that some rules let one kind of traffic through for. */
 interface Opening {

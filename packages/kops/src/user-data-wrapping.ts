@@ -1,6 +1,5 @@
 import { gunzipSync } from "node:zlib";
 import { DaemonError, errorMessage, MiB, tooLarge } from "@nodeboot/daemon";
-import PostalMime from "postal-mime";
 
 /** EC2 takes 16 KiB, which may be compressed. */
 export const USER_DATA_LIMIT = MiB;
@@ -31,6 +30,7 @@ export function isMime(text: string): boolean {
 }
 
 export async function mimeParts(message: string): Promise<{ type: string; text: string }[]> {
+  const { PostalMime } = await import("./sdk/mime.ts");
   const { attachments, text } = await PostalMime.parse(message, { maxNestingDepth: 8 }).catch(unreadable);
   return [
     ...attachments.map(({ mimeType, content }) => ({

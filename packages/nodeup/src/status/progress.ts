@@ -46,7 +46,6 @@ export class Progress implements Observer {
     this.#outputs = outputs;
     this.#startedAt = { wall: outputs.clock.now(), monotonic: outputs.clock.monotonic() };
     this.#writing = this.#takeOver().catch((error: unknown) => this.#cannotWrite(error));
-    outputs.notifier.status("joining");
     this.#scheduleTick();
   }
 
