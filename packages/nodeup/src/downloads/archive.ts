@@ -67,10 +67,13 @@ function freeingInto(target: Writable): Writable {
   });
 }
 
-/** An entry that was destroyed before its reader began would never end. */
+/** An entry that is destroyed while nobody waits for its next chunk would never end. */
 async function* contentOf(entry: ReadEntry, signal: AbortSignal): AsyncIterable<Buffer> {
   signal.throwIfAborted();
-  yield* entry;
+  for await (const chunk of entry) {
+    yield chunk;
+    signal.throwIfAborted();
+  }
 }
 
 /** The archive matched its hash, so another download would be the same. */
