@@ -110,14 +110,14 @@ async function checkSettled(t, vm: Guest, expectedWarnings: string[]) {
   await vm.until("systemctl is-active kops-configuration && nodeup status", TIMEOUT_MS);
   let checks = [];
   const links = (wanted: string) => checks.filter(({ result }) => result === wanted).map(({ link }) => link);
-  // Where a missed limit is only a warning, doctor exits 0.
+  const untried = () => TRIED.filter((link) => !links("ok").includes(link));
+  // Where a missed limit is only a warning, or a pod has only just started, doctor exits 0.
   for (let tries = 0; tries < 5; tries++) {
     ({ checks } = JSON.parse(await vm.until("nodeup doctor --output=json", TIMEOUT_MS)));
-    if (links("warning").join() === expectedWarnings.join()) break;
+    if (links("warning").join() === expectedWarnings.join() && untried().length === 0) break;
   }
   t.same(links("warning"), expectedWarnings, "doctor's warnings", { checks });
-  const untried = TRIED.filter((link) => !links("ok").includes(link));
-  t.same(untried, [], "doctor has seen each part at work", { checks });
+  t.same(untried(), [], "doctor has seen each part at work", { checks });
 }
 
 t.setTimeout(4 * TIMEOUT_MS);

@@ -43,6 +43,8 @@ export class GuestRoot {
       `AWS_ENDPOINT_URL_S3=${lab.sandbox.s3.url}\n`,
     ];
     root.write("/etc/environment", endpoints.join(""));
+    // Without them, a program under sudo would turn to its defaults: the real metadata address, and AWS.
+    root.write("/etc/sudoers.d/lab", "Defaults env_file=/etc/environment\n", 0o440);
     root.write("/etc/hostname", `${machine.id}\n`);
     root.write("/etc/hosts", `127.0.0.1 localhost\n127.0.1.1 ${machine.id}\n`);
     root.write("/etc/resolv.conf", `nameserver ${gateway}\n`);
