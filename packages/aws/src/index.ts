@@ -7,7 +7,7 @@ export * from "./instances.ts";
 export * from "./partition.ts";
 export * from "./route53.ts";
 export * from "./s3.ts";
-export { parseS3Url, type S3Object } from "./s3-settings.ts";
+export { customStore, parseS3Url, type S3Object } from "./s3-settings.ts";
 export type { ResourceRecordSet as ListedSet } from "@aws-sdk/client-route-53";
 export { AwsError, classifyAwsFailure } from "./aws-error.ts";
 export { imdsEndpoint } from "./imds-endpoint.ts";

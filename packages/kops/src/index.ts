@@ -18,7 +18,7 @@ export { type ConfigProblem, formatPath, formatProblem, type Parsed } from "./co
 export { kubernetesMinor } from "./config/review.ts";
 export * from "./config/setting-problems.ts";
 export * from "./config/settings-review.ts";
-export { isMap } from "./config/decode.ts";
+export { decode, isMap } from "./config/decode.ts";
 export { taintFault } from "./config/taints.ts";
 export { isOn, isSet } from "./config/settings.ts";
 export type { Setting, Settings, SettingTable, SettingType, SettingValues } from "./config/settings.ts";

@@ -28,7 +28,7 @@ export interface Keypair {
   readonly key: string;
 }
 
-export function roleOf({ InstanceGroupRole }: BootConfig): Role | undefined {
+export function roleOf({ InstanceGroupRole }: Pick<BootConfig, "InstanceGroupRole">): Role | undefined {
   const name = InstanceGroupRole.toLowerCase().replace("master", "controlplane");
   return (Object.keys(ROLE_FOLDERS) as Role[]).find((role) => role.toLowerCase() === name);
 }
@@ -37,8 +37,13 @@ export function inStore(base: string, path: string): string {
   return `${base.replace(/\/+$/, "")}/${path}`;
 }
 
-export function configUrl({ ConfigBase = "", InstanceGroupName }: BootConfig, role: Role): string {
-  return inStore(ConfigBase, `igconfig/${ROLE_FOLDERS[role]}/${InstanceGroupName}/nodeupconfig.yaml`);
+/** The folder of an instance group's config, within its cluster's. */
+export function groupFolder(group: string, role: Role): string {
+  return `igconfig/${ROLE_FOLDERS[role]}/${group}`;
+}
+
+export function configUrl({ ConfigBase = "", InstanceGroupName = "" }: BootConfig, role: Role): string {
+  return inStore(ConfigBase, `${groupFolder(InstanceGroupName, role)}/nodeupconfig.yaml`);
 }
 
 /** Where each manifest is, by the name that the config has for it. */

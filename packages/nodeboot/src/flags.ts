@@ -1,4 +1,5 @@
 import { type Flag, flag, type FlagValues } from "@nodeboot/daemon";
+import { type BaseName, BASES } from "./images/bases.ts";
 
 const anyDuration = flag.duration("1s", "");
 const wait: Flag<number | undefined> = {
@@ -6,6 +7,13 @@ const wait: Flag<number | undefined> = {
   placeholder: "DURATION",
   initial: undefined,
   parse: (text) => anyDuration.parse(text, 0),
+};
+
+const distribution: Flag<BaseName | undefined> = {
+  help: "the distribution of images whose name does not say",
+  placeholder: "NAME",
+  initial: undefined,
+  parse: (text) => flag.choice(Object.keys(BASES) as BaseName[], "al2023", "").parse(text, "al2023"),
 };
 
 export const FLAGS = {
@@ -19,6 +27,8 @@ export const FLAGS = {
   wait,
   output: flag.choice(["text", "json"], "text", "the form of the report"),
   "metrics-file": flag.text("FILE", "write Prometheus metrics there, for node_exporter's textfile collector"),
+  out: flag.text("DIR", "where each image's Packer variables and inputs go (default: nodeboot-images)"),
+  distribution,
 };
 
 export type Settings = FlagValues<typeof FLAGS>;

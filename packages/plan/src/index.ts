@@ -1,5 +1,6 @@
 export * from "./accept.ts";
 export * from "./assemble.ts";
+export * from "./baking.ts";
 export type * from "./builder.ts";
 export * from "./certificate-request.ts";
 export { API_SERVER_BUILDERS } from "./components/api-server/index.ts";
@@ -17,6 +18,7 @@ export { mountUnit } from "./components/volumes.ts";
 export * from "./core.ts";
 export { ADMINISTRATORS } from "./credentials.ts";
 export * from "./facts.ts";
+export { distributionNamedBy } from "./image-name.ts";
 export { isPackageSource } from "./order.ts";
 export * from "./refused-settings.ts";
 export * from "./removals.ts";

@@ -18,14 +18,18 @@ export interface ClientSettings {
 }
 
 /** Finds the region and credentials in the AWS CLI's order, where that differs from the SDK's. */
-export async function logIn(settings: Settings, { env, signal }: Runtime): Promise<ClientSettings> {
+export async function logIn(
+  settings: Settings,
+  { env, signal }: Runtime,
+  defaultRegion?: string,
+): Promise<ClientSettings> {
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
   const profile = settings.profile ?? (env.AWS_PROFILE || env.AWS_DEFAULT_PROFILE || undefined);
   const { configFile, credentialsFile } = await loadSharedConfigFiles();
   if (profile && !(profile in configFile || profile in credentialsFile))
     throw usageError(`there is no AWS profile ${JSON.stringify(profile)}`);
   const stored = { ...configFile[profile ?? "default"], ...credentialsFile[profile ?? "default"] };
-  const region = settings.region ?? (env.AWS_REGION || env.AWS_DEFAULT_REGION || stored.region);
+  const region = settings.region ?? (env.AWS_REGION || env.AWS_DEFAULT_REGION || stored.region || defaultRegion);
   if (!region) throw usageError("no region is set; give --region, AWS_REGION, or a profile that has one");
   if (!/^[a-z]+(-[a-z]+)+-\d+$/.test(region)) throw usageError(`${JSON.stringify(region)} is not the name of a region`);
 

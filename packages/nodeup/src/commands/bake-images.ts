@@ -1,18 +1,6 @@
 import { DaemonError, errorCode, errorMessage, writeFileAtomic } from "@nodeboot/daemon";
-import { effectiveHooks, fullImageName, type NodeupConfig } from "@nodeboot/kops";
-import {
-  BAKED_IMAGES,
-  ctr,
-  DOCKER_CONFIG,
-  fullReference,
-  imageFor,
-  pauseImage,
-  type Plan,
-  podImages,
-  runtimeRoot,
-  type WantedImage,
-  withLogins,
-} from "@nodeboot/plan";
+import { fullImageName } from "@nodeboot/kops";
+import { BAKED_IMAGES, ctr, DOCKER_CONFIG, pauseImage, type Plan, runtimeRoot, type WantedImage } from "@nodeboot/plan";
 import { imageStates, isCopyHidden, loadCopy, markLoaded, namesInCopy, pinCommand } from "../apply/baked-copy.ts";
 import { type BakeContext, pullImage } from "../apply/pull.ts";
 import type { Cri } from "../system/cri.ts";
@@ -25,19 +13,6 @@ export interface Baking {
   readonly images: readonly WantedImage[];
   /** Those that the operator has named. Any other is left for the boot if it cannot be had. */
   readonly named: readonly string[];
-}
-
-/** Every image that the config lets us foresee. Side-loaded ones are baked as their archives. */
-export function imagesToBake({ input, tasks }: Plan, config: NodeupConfig, named: readonly string[]): WantedImage[] {
-  const { KubeControllerManager, KubeScheduler } = config.ControlPlaneConfig ?? {};
-  const components = [config.APIServerConfig?.KubeAPIServer, KubeControllerManager, KubeScheduler].flatMap(
-    (settings) => (settings?.image ? imageFor(input, settings.image, "image") : []),
-  );
-  const ofHooks = effectiveHooks(config).flatMap(({ enabled, execContainer }) =>
-    enabled !== false && execContainer?.image?.trim() ? fullReference(execContainer.image.trim()) : [],
-  );
-  const forWarmPool = config.warmPoolImages ?? [];
-  return withLogins(input, [...podImages(input, tasks), ...components, ...forWarmPool, ...ofHooks, ...named]);
 }
 
 /** Pulls them into containerd's root, and keeps a copy outside it. Returns the names of those that it got. */

@@ -5,7 +5,6 @@ import {
   type Capabilities,
   capabilitiesOf,
   configHash,
-  type NodeupConfig,
   parseNodeupConfig,
   parseUserData,
   USER_DATA_LIMIT,
@@ -15,16 +14,13 @@ import {
 import {
   accepting,
   type Arch,
-  buildPlan,
-  factsOfImage,
+  bakedTasks,
   ids,
-  isPackageSource,
+  imagesToBake,
   KOPS_NODEUP,
-  kubectl,
   KUBELET_KUBECONFIG,
-  type Plan,
+  planForImage,
   requireRelease,
-  specOf,
   type Task,
 } from "@nodeboot/plan";
 import type { CertificateHolder } from "../apply/handlers/handler.ts";
@@ -38,11 +34,10 @@ import { withLock } from "../state/lock.ts";
 import { contentId, copyEntry, discardOriginalsExcept, hashOf, keepOriginal, originalOf } from "../state/originals.ts";
 import { STORED } from "../state/stored-files.ts";
 import type { Services } from "../system/services.ts";
-import { bakeImages, imagesToBake } from "./bake-images.ts";
+import { bakeImages } from "./bake-images.ts";
 
 const CONFIG_HINT = "give the instance group's igconfig/ROLE/GROUP/nodeupconfig.yaml from the state store";
 const USER_DATA_HINT = "give the launch template's user data, decoded from base64";
-const BAKED: readonly Task["kind"][] = ["asset", "archive", "download", "packages"];
 /** These repeat the URL of each package source, whose path may be a token. */
 const PACKAGE_CACHES = ["/var/lib/apt/lists", "/var/cache/apt", "/var/cache/dnf"];
 const NO_CERTIFICATES: CertificateHolder = {
@@ -78,10 +73,13 @@ export async function bake(
     userData: userData && versionInUserData(userData, configHash(text)),
   };
   const release = capabilitiesOf(requireRelease(config, signals, log).name);
-  const plan = await planForImage(config, release, options.arch, services);
+  const plan = planForImage(config, release, options.arch, await readDistribution(root));
   for (const warning of plan.warnings) log.warn(warning);
   const images = imagesToBake(plan, config, options.image);
-  const tasks = [...bakedTasks(plan, config), ...(userData ? [kopsNodeup(userData, options.arch, release)] : [])];
+  const tasks = [
+    ...bakedTasks(plan, config.APIServerConfig !== undefined),
+    ...(userData ? [kopsNodeup(userData, options.arch, release)] : []),
+  ];
   const installed = ids(tasks.filter(({ kind }) => kind !== "file"));
   const planned = [...installed, ...images.map(({ reference }) => reference)];
   if (options.dryrun) return print(planned.map((name) => `would bake ${name}`).join("\n"));
@@ -108,32 +106,6 @@ export async function bake(
   });
   const skipped = exec ? "" : "; skipped under --root: packages and container images";
   log.info(`baked ${[...installed, ...pulled].join(", ")}${skipped}`);
-}
-
-async function planForImage(
-  config: NodeupConfig,
-  release: Capabilities,
-  arch: Arch,
-  { root }: Services,
-): Promise<Plan> {
-  // What the state store holds is never baked, so a node's own part is planned as a worker's would be.
-  const asWorker = { ...config, APIServerConfig: undefined, ControlPlaneConfig: undefined };
-  return buildPlan({
-    ...specOf(asWorker),
-    release,
-    // The instance does not exist yet. Nothing that depends on it is baked.
-    facts: factsOfImage(arch, await readDistribution(root)),
-  });
-}
-
-function bakedTasks(plan: Plan, config: NodeupConfig): Task[] {
-  const tasks = [...plan.tasks, ...(config.APIServerConfig ? (kubectl(plan.input).tasks ?? []) : [])];
-  const kept = tasks.filter(
-    (task) =>
-      BAKED.includes(task.kind) || (task.kind === "file" && isPackageSource(task.path) && task.after.length === 0),
-  );
-  const keptIds = new Set(ids(kept));
-  return kept.map((task) => ({ ...task, after: task.after.filter((id) => keptIds.has(id)) }));
 }
 
 /** The image serves other groups too, and a source may hold a password. Each boot writes its own group's. */

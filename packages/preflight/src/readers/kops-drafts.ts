@@ -1,7 +1,7 @@
 import { kubernetesMinor, parseNodeupConfig, roleOf } from "@nodeboot/kops";
+import { distributionNamedBy } from "@nodeboot/plan";
 import type { Draft, Model } from "../model.ts";
 import { type Field, overlay } from "./field.ts";
-import { distributionNamedBy } from "./image-names.ts";
 import { controlPlanePlaces, draftApiServer, draftControlPlane } from "./kops-control-plane.ts";
 
 const UNWRITTEN = "written by kOps";

@@ -12,12 +12,11 @@ import {
   roleOf,
   tellRelease,
 } from "@nodeboot/kops";
-import { roleRefusals } from "@nodeboot/plan";
+import { roleRefusals, distributionNamedBy } from "@nodeboot/plan";
 import { type Advice, error, type Finding, notChecked, unproven, warning } from "../findings.ts";
 import type { Draft, Model, ServedConfig } from "../model.ts";
 import { groupBy, memoized } from "../multimap.ts";
 import type { Place } from "../place.ts";
-import { distributionNamedBy } from "../readers/image-names.ts";
 import { type Boot, bootsIn, factsAbout, groupsAt, isOnOtherCloud, kopsVersionOf, versionIn } from "./clusters.ts";
 import {
   adviceOnUnknownKey,
