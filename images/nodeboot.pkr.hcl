@@ -10,39 +10,36 @@ locals {
     "al2023"       = merge(local.amazon, { name = "al2023-ami-2023.*-kernel-6.12-${var.arch == "amd64" ? "x86_64" : "arm64"}" })
   }[var.distribution]
 
-  dist = coalesce(var.dist, "${path.root}/../dist")
-  # Not local.dist: Packer may evaluate this first, and try would hide that.
-  build = try(jsondecode(file(abspath("${coalesce(var.dist, "${path.root}/../dist")}/build.json"))), { version = "unknown", commit = "unknown" })
-  name  = "nodeboot-${var.role}-${var.distribution}-${var.arch}-${formatdate("YYYYMMDD-hhmmss", timestamp())}"
   # Not /tmp, which Debian 13 keeps in memory.
   staging = "/var/tmp/nodeboot"
   # Hardened images mount /tmp and /var/tmp noexec, so nothing there is run directly.
   by_shell = "sh -e '{{ .Path }}'"
-  uploads = {
-    for name, source in {
-      "provision.sh"      = "${path.root}/provision.sh"
-      "nodeup"            = var.role == "control-plane" ? null : "${local.dist}/nodeup"
-      "protokube"         = var.role == "worker" ? null : "${local.dist}/protokube"
-      "nodeupconfig.yaml" = var.nodeup_config
-      "user-data"         = var.user_data
-    } : name => source if source != null
-  }
+  name     = "nodeboot-${var.role}-${var.distribution}-${var.arch}-${formatdate("YYYYMMDD-hhmmss", timestamp())}-${substr(uuidv4(), 0, 8)}"
+  # Packer copies an image to a key of our choice only when it is told to encrypt it.
+  has_region_keys = length(var.region_kms_key_ids) > 0
 }
 
 source "amazon-ebs" "nodeboot" {
-  ami_name      = local.name
-  region        = var.region
-  subnet_id     = var.subnet_id
-  instance_type = var.arch == "amd64" ? "t3.medium" : "t4g.medium"
+  # Packer has no assertion that can read a file or two variables. This call fails at a problem, and quotes it.
+  ami_name        = "${local.name}${join("", [for problem in local.problems : convert(problem, number)])}"
+  ami_description = local.description
+  region          = var.region
+  subnet_id       = var.subnet_id
+  instance_type   = coalesce(var.instance_type, var.arch == "amd64" ? "t3.medium" : "t4g.medium")
 
   iam_instance_profile = var.instance_profile
 
-  tags = {
-    Name               = local.name
-    "nodeboot/role"    = var.role
-    "nodeboot/version" = local.build.version
-    "nodeboot/commit"  = local.build.commit
-  }
+  tags            = local.tags
+  snapshot_tags   = local.tags
+  run_tags        = local.tags
+  run_volume_tags = local.tags
+
+  ami_users          = var.ami_users
+  ami_org_arns       = var.ami_org_arns
+  ami_regions        = var.ami_regions
+  encrypt_boot       = local.has_region_keys ? true : null
+  kms_key_id         = local.has_region_keys ? var.kms_key_id : null
+  region_kms_key_ids = var.region_kms_key_ids
 
   source_ami = var.source_ami
   dynamic "source_ami_filter" {
@@ -69,6 +66,9 @@ source "amazon-ebs" "nodeboot" {
     delete_on_termination = true
   }
 
+  ssh_interface               = var.ssh_interface
+  associate_public_ip_address = var.ssh_interface == "public_ip" ? true : null
+
   ssh_username         = coalesce(var.ssh_username, local.base.user)
   ssh_host             = var.ssh_host
   ssh_private_key_file = var.ssh_private_key_file
@@ -77,7 +77,7 @@ source "amazon-ebs" "nodeboot" {
   ssh_clear_authorized_keys = true
   # Left alone, Packer opens port 22 to the world.
   temporary_security_group_source_cidrs     = var.ssh_source_cidrs
-  temporary_security_group_source_public_ip = length(var.ssh_source_cidrs) == 0 && var.ec2_endpoint == null
+  temporary_security_group_source_public_ip = length(var.ssh_source_cidrs) == 0 && var.ssh_interface != "session_manager" && var.ec2_endpoint == null
 
   custom_endpoint_ec2        = var.ec2_endpoint
   skip_credential_validation = var.ec2_endpoint != null
@@ -108,6 +108,16 @@ build {
 
   provisioner "shell" {
     execute_command = local.by_shell
-    inline          = ["sudo bash ${local.staging}/provision.sh ${var.role} ${join(" ", var.images)}", "rm -r ${local.staging}"]
+    inline = [
+      "sudo env BAKE_TIMEOUT=${var.bake_timeout} bash ${local.staging}/provision.sh ${var.role} ${join(" ", var.images)}",
+      # A snapshot also holds the blocks of deleted files, and these two may hold passwords.
+      "find ${local.staging} -name nodeupconfig.yaml -exec shred -n 0 -z {} + -o -name user-data -exec shred -n 0 -z {} +",
+      "rm -r ${local.staging}",
+    ]
+  }
+
+  post-processor "manifest" {
+    output      = var.manifest
+    custom_data = merge(local.facts, { name = local.name })
   }
 }

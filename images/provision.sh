@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
 # Turns a stock instance into an image. Run it as root, in a folder that also holds the executables, systemd/, and
 # optionally the nodeupconfig.yaml and user-data to bake.
+# `images/provision.sh upgrade`, in an unpacked release, instead upgrades what a running node has of nodeboot.
 set -euo pipefail
 cd "$(dirname "$0")"
 units=/usr/lib/systemd/system
+nodeup_drop_ins=/etc/systemd/system/kops-configuration.service.d
 images=("${@:2}")
 
 fail() {
@@ -31,24 +33,55 @@ install_libraries() {
   fi
 }
 
+# It is tried before it takes the place of one that works.
 install_program() {
-  install -D -m 755 "$1" "/usr/local/bin/$1"
-  install_libraries "/usr/local/bin/$1"
-  "/usr/local/bin/$1" --version || fail "$1 does not run on $(uname -m); build it with a self-contained Node for this architecture"
+  local name=${1##*/}
+  local staged=/usr/local/bin/.$name.new
+  install -D -m 755 "$1" "$staged"
+  install_libraries "$staged"
+  if ! "$staged" --version; then
+    rm "$staged"
+    fail "$name does not run on $(uname -m); build it with a self-contained Node for this architecture"
+  fi
+  sync "$staged"
+  mv "$staged" "/usr/local/bin/$name"
+}
+
+# All but kops-configuration.service itself, which on a node is kOps's file, and says what to run in a hand-over.
+install_nodeup_units() {
+  install -m 644 -t "$units" systemd/nodeup-{launcher,read-ahead}.service
+  install -D -m 644 -t "$nodeup_drop_ins" systemd/kops-configuration.service.d/nodeboot.conf
+  install -D -m 644 systemd/needrestart.conf /etc/needrestart/conf.d/nodeboot.conf
+  # Were nodeup's own unit enabled, user data would have to wait for the join.
+  systemctl enable nodeup-{launcher,read-ahead}.service
+}
+
+install_protokube_units() {
+  install -m 644 -t "$units" systemd/protokube-dns.service systemd/protokube-dns-settings.{path,service}
+  systemctl enable protokube-dns.service
+}
+
+# With these, protokube runs only on a control plane.
+install_role_units() {
+  install -D -m 644 -t "$units/protokube-dns.service.d" systemd/protokube-dns.service.d/any-role.conf
+  install -m 644 -t "$units" systemd/protokube-dns-role.path
+  systemctl enable protokube-dns-role.path
+}
+
+provision_protokube() {
+  install_program protokube
+  install_protokube_units
 }
 
 provision_nodeup() {
   install_program nodeup
-  install -m 644 -t "$units" systemd/kops-configuration.service systemd/nodeup-launcher.service
-  install -D -m 644 -t /etc/systemd/system/kops-configuration.service.d systemd/kops-configuration.service.d/nodeboot.conf
-  install -D -m 644 systemd/needrestart.conf /etc/needrestart/conf.d/nodeboot.conf
-  # Only the launcher: were nodeup's own unit enabled, user data would have to wait for the join.
-  systemctl enable nodeup-launcher.service
+  install -m 644 -t "$units" systemd/kops-configuration.service
+  install_nodeup_units
 
   if [[ -e nodeupconfig.yaml ]]; then
     local flags=("${images[@]/#/--image=}")
     if [[ -e user-data ]]; then flags+=(--user-data=user-data); fi
-    /usr/local/bin/nodeup bake nodeupconfig.yaml --retries=0 "${flags[@]}"
+    /usr/local/bin/nodeup bake nodeupconfig.yaml --retries=0 --task-timeout="${BAKE_TIMEOUT:-10m}" "${flags[@]}"
   fi
   provision_read_ahead
 }
@@ -63,14 +96,30 @@ provision_read_ahead() {
       echo "if=$path skip=$skip count=$piece_mib"
     done
   done >/var/lib/nodeup/read-ahead.v1
-  install -m 644 -t "$units" systemd/nodeup-read-ahead.service
-  systemctl enable nodeup-read-ahead.service
 }
 
-provision_protokube() {
-  install_program protokube
-  install -m 644 -t "$units" systemd/protokube-dns.service systemd/protokube-dns-settings.{path,service}
-  systemctl enable protokube-dns.service
+upgrade() {
+  local restarts=()
+  if [[ -e $nodeup_drop_ins/nodeboot.conf ]]; then
+    install_program dist/nodeup
+    install_nodeup_units
+    restarts+=(kops-configuration.service)
+  elif [[ -e /etc/systemd/system/nodeup-watch.service ]]; then
+    install_program dist/nodeup
+    /usr/local/bin/nodeup watch --install-systemd-unit
+  elif [[ ! -e $units/protokube-dns.service ]]; then
+    fail "this node has neither an image of nodeboot's nor nodeup-watch.service, so nothing was changed"
+  fi
+  if [[ -e $units/protokube-dns.service ]]; then
+    install_program dist/protokube
+    install_protokube_units
+    if [[ -e $units/protokube-dns.service.d/any-role.conf ]]; then install_role_units; fi
+    restarts+=(protokube-dns.service)
+  fi
+  systemctl daemon-reload
+  # nodeup's restart lasts as long as its run, which may be waiting for something.
+  for unit in "${restarts[@]}"; do systemctl restart --no-block "$unit"; done
+  echo "provision.sh: upgraded; see how it goes with \`nodeup status\` or \`protokube status\`"
 }
 
 # Each instance must get its own machine id and host keys, and run its own user data.
@@ -87,6 +136,11 @@ forget_this_instance() {
   rm -f /var/lib/systemd/timers/stamp-*
 }
 
+if [[ ${1:-} == upgrade ]]; then
+  cd ..
+  upgrade
+  exit
+fi
 [[ ! -e user-data || -e nodeupconfig.yaml ]] || fail "user-data is baked only beside a nodeupconfig.yaml"
 [[ ${#images[@]} == 0 || -e nodeupconfig.yaml ]] || fail "container images are baked only beside a nodeupconfig.yaml"
 # Its first run may still be installing packages. It exits 2 after mere warnings.
@@ -94,9 +148,7 @@ if [[ -e /run/cloud-init/status.json ]]; then cloud-init status --wait >/dev/nul
 case ${1:-any} in
   any)
     provision_protokube
-    install -D -m 644 -t "$units/protokube-dns.service.d" systemd/protokube-dns.service.d/any-role.conf
-    install -m 644 -t "$units" systemd/protokube-dns-role.path
-    systemctl enable protokube-dns-role.path
+    install_role_units
     provision_nodeup
     ;;
   worker) provision_nodeup ;;
@@ -104,6 +156,6 @@ case ${1:-any} in
     [[ ! -e nodeupconfig.yaml ]] || fail "a control-plane image keeps kOps's nodeup, so it cannot bake a nodeupconfig.yaml"
     provision_protokube
     ;;
-  *) fail "usage: provision.sh [any|worker|control-plane] [IMAGE...]" ;;
+  *) fail "usage: provision.sh [any|worker|control-plane] [IMAGE...], or provision.sh upgrade" ;;
 esac
 forget_this_instance

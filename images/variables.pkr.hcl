@@ -59,6 +59,84 @@ variable "images" {
   }
 }
 
+variable "bake_timeout" {
+  type        = string
+  default     = "10m"
+  description = "For each download, the packages, and the container images."
+  validation {
+    condition     = can(regex("^([0-9]+[hms])+$", var.bake_timeout))
+    error_message = "The bake_timeout must be a duration, such as 45m."
+  }
+}
+
+variable "kops_version" {
+  type        = string
+  default     = null
+  description = "For the image's tags and the manifest. Default: the version that user_data names."
+}
+
+variable "contents" {
+  type        = string
+  default     = null
+  description = "Set by `nodeboot images`, which tells by it whether the image is stale."
+}
+
+variable "tags" {
+  type        = map(string)
+  default     = {}
+  description = "Further tags for the image, its snapshot, and the build instance and its volume."
+}
+
+variable "ami_users" {
+  type        = list(string)
+  default     = []
+  description = "The accounts that may launch the image. It needs kms_key_id."
+  validation {
+    condition     = can(regex("^([0-9]{12},)*$", join("", formatlist("%s,", var.ami_users))))
+    error_message = "Each of ami_users must be an account's id of 12 digits."
+  }
+}
+
+variable "ami_org_arns" {
+  type        = list(string)
+  default     = []
+  description = "The organizations that may launch the image. It needs kms_key_id."
+}
+
+variable "ami_regions" {
+  type        = list(string)
+  default     = []
+  description = "Further regions to copy the image to."
+}
+
+variable "region_kms_key_ids" {
+  type        = map(string)
+  default     = {}
+  description = "The key of the copy in each of ami_regions. A shared image needs them."
+}
+
+variable "manifest" {
+  type        = string
+  default     = "nodeboot-manifest.json"
+  description = "The file to which each build adds its image's ids and versions."
+}
+
+variable "instance_type" {
+  type        = string
+  default     = null
+  description = "Of the build instance. Default: t3.medium, or t4g.medium for arm64."
+}
+
+variable "ssh_interface" {
+  type        = string
+  default     = null
+  description = "public_ip, private_ip or session_manager. Default: the public address, if the subnet gives one."
+  validation {
+    condition     = contains(["public_ip", "private_ip", "session_manager"], coalesce(var.ssh_interface, "public_ip"))
+    error_message = "The ssh_interface must be public_ip, private_ip or session_manager."
+  }
+}
+
 variable "source_ami" {
   type        = string
   default     = null
@@ -78,7 +156,7 @@ variable "root_device_name" {
 }
 
 variable "instance_profile" {
-  description = "For the build instance, to bake assets that have s3:// URLs."
+  description = "For the build instance: for session_manager, and to bake from s3:// URLs or ECR."
   type        = string
   default     = null
 }

@@ -32,8 +32,6 @@ async function main(): Promise<void> {
   const embedding = values["lib-only"] ? undefined : await chooseEmbedding(values.node, values["host-node"]);
 
   const commit = await currentCommit();
-  if (embedding)
-    await writeBuildInfo(values.out, commit, "node" in embedding ? embedding.node.version : process.version);
   await Promise.all(
     [...new Set(positionals.length > 0 ? positionals : PROGRAMS)].map(async (program) => {
       const bundle = await bundleProgram(program, commit);
@@ -56,6 +54,8 @@ async function main(): Promise<void> {
       if (values.xz) await writeChecksum(await writeCompressed(output));
     }),
   );
+  if (embedding)
+    await writeBuildInfo(values.out, commit, "node" in embedding ? embedding.node.version : process.version);
 }
 
 await main().catch((error: Error) => {

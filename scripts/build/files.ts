@@ -3,8 +3,10 @@ import { createHash } from "node:crypto";
 import { mkdir, readFile, rename, writeFile } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { promisify } from "node:util";
+import { unlessMissing } from "@nodeboot/daemon";
 import manifest from "../../package.json" with { type: "json" };
-import type { Bundle } from "./bundle.ts";
+import { type Bundle, PROGRAMS } from "./bundle.ts";
+import { readElf } from "./elf.ts";
 import { collectLicences } from "./licences.ts";
 
 /** Builds may overlap, so each stages under a name of its own. */
@@ -39,9 +41,14 @@ export async function writeCompressed(file: string): Promise<string> {
   return `${file}.xz`;
 }
 
-/** What the executables in a folder were built from. Packer takes the image's tags from it. */
+/** What the executables in a folder are. Packer checks their architecture by it, and takes the image's tags from it. */
 export async function writeBuildInfo(folder: string, commit: string, node: string): Promise<void> {
-  await write(join(folder, "build.json"), `${JSON.stringify({ version: manifest.version, commit, node })}\n`);
+  const arch: Record<string, string | undefined> = {};
+  for (const program of PROGRAMS) {
+    const bytes = await unlessMissing(readFile(join(folder, program)));
+    arch[program] = bytes && readElf(bytes)?.arch?.replace("x64", "amd64");
+  }
+  await write(join(folder, "build.json"), `${JSON.stringify({ version: manifest.version, commit, node, arch })}\n`);
 }
 
 /** In the form of sha256sum. kOps reads the first field. */

@@ -1,89 +1,26 @@
-import { once } from "node:events";
-import { cpSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
-import { createServer, request as httpRequest } from "node:http";
-import { text } from "node:stream/consumers";
-import { DescribeImagesCommand, DescribeInstancesCommand, EC2Client } from "@aws-sdk/client-ec2";
+import { cpSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { DescribeImagesCommand, DescribeInstancesCommand } from "@aws-sdk/client-ec2";
 import { until } from "@nodeboot/sandbox";
 import t from "tap";
 import { Container } from "./support/container.ts";
 import { GuestRoot } from "./support/guest-root.ts";
 import { Lab } from "./support/lab.ts";
-import { startMoto } from "./support/moto.ts";
-import { requireIsolation } from "./support/network.ts";
+import { REGION, startPacker } from "./support/packer.ts";
 import { assertBootEnds, assertJoins, startLabCluster } from "./support/scenario.ts";
-import { PROJECT, run, TOOLS } from "./support/tools.ts";
+import { PROJECT } from "./support/tools.ts";
 import { userData } from "./support/user-data.ts";
 
-await requireIsolation();
-const moto = await startMoto(t);
+const { home, requests, packer, ec2In, build: bake } = await startPacker(t);
+const ec2 = ec2In(REGION);
 
-// moto forgets most of how an instance was launched, so Packer's requests are noted on their way to it.
-const requests: Record<string, string>[] = [];
-const relay = createServer(async (request, response) => {
-  const body = await text(request);
-  requests.push(Object.fromEntries(new URLSearchParams(body)));
-  // EC2 takes the root volume's size from the image. moto must be told.
-  const sent = body.includes("Action=RunInstances") ? `${body}&BlockDeviceMapping.1.Ebs.VolumeSize=8` : body;
-  const headers = { ...request.headers, "content-length": Buffer.byteLength(sent) };
-  const forwarded = httpRequest(moto, { method: request.method, headers }, (reply) =>
-    reply.pipe(response.writeHead(reply.statusCode, reply.headers)),
-  );
-  forwarded.end(sent);
-});
-await once(relay.listen(0, "127.0.0.1").unref(), "listening");
-const endpoint = `http://127.0.0.1:${relay.address().port}`;
-const region = "us-east-1";
-const ec2 = new EC2Client({ endpoint: moto, region, credentials: { accessKeyId: "test", secretAccessKey: "test" } });
-
-// Packer 1.9.5 has the amazon plugin built in, and would want to download the one that plugins.pkr.hcl names.
-const home = await run("mktemp", "-d").then((path) => path.trim());
-cpSync(`${PROJECT}/images`, `${home}/images`, { recursive: true, filter: (path) => !path.endsWith("plugins.pkr.hcl") });
-cpSync(`${PROJECT}/systemd`, `${home}/systemd`, { recursive: true });
-symlinkSync(`${PROJECT}/dist`, `${home}/dist`);
-
-function packer(command: string, variables: Record<string, string>): Promise<string> {
-  const environment = [
-    ...[`PATH=${process.env.PATH}`, `HOME=${home}`, `TMPDIR=${home}`, "CHECKPOINT_DISABLE=1", "PACKER_NO_COLOR=1"],
-    ...[
-      `AWS_REGION=${region}`,
-      "AWS_ACCESS_KEY_ID=test",
-      "AWS_SECRET_ACCESS_KEY=test",
-      "AWS_EC2_METADATA_DISABLED=true",
-    ],
-  ];
-  const flags = Object.entries({ ec2_endpoint: endpoint, ssh_source_cidrs: '["192.0.2.0/24"]', ...variables }).map(
-    ([name, value]) => `-var=${name}=${value}`,
-  );
-  return run("env", "-i", ...environment, `${TOOLS}/bin/packer`, command, ...flags, `${home}/images`).catch((error) => {
-    throw new Error(`packer ${command} failed:\n${error.stdout}${error.stderr}`);
-  });
-}
-
-/** moto's instance does not exist, so Packer is sent to a guest, as the sudo user that cloud-init has made. */
 async function build(t, lab, variables) {
-  const cloudConfig = `#cloud-config\nssh_authorized_keys: [${readFileSync(`${lab.sshKey}.pub`, "utf8").trim()}]\n`;
-  const builder = await lab.addWorker();
-  const root = await GuestRoot.create(lab, builder, { userData: cloudConfig });
-  const guest = await Container.boot(lab, root);
-  const machineId = await guest.sh("cat /etc/machine-id");
-  await guest.sh(
-    "for folder in /tmp /var/tmp; do mount --bind $folder $folder; mount -o remount,bind,noexec $folder; done",
-  );
-  const output = await packer("build", {
-    source_ami: "ami-12c6146b",
-    distribution: "debian-13",
-    ssh_host: guest.address,
-    ssh_username: "debian",
-    ssh_private_key_file: lab.sshKey,
-    ...variables,
-  });
-  await guest.stop();
-
+  const { root, machineId, builder, output } = await bake(lab, variables);
   const { Images } = await ec2.send(new DescribeImagesCommand({ ImageIds: [output.match(/ami-\w+/g).at(-1)] }));
   t.match(Images, [{ Name: new RegExp(`^nodeboot-${variables.role ?? "any"}-debian-13-amd64-`) }]);
   const { version, commit } = JSON.parse(readFileSync(`${PROJECT}/dist/build.json`, "utf8"));
   const tags = Object.fromEntries(Images[0].Tags.map(({ Key, Value }) => [Key, Value]));
   t.has(tags, { "nodeboot/version": version, "nodeboot/commit": commit });
+  if (variables.user_data) t.has(tags, { "nodeboot/kops-version": "1.36.2", "nodeboot/kubernetes-version": "1.36.1" });
   t.notMatch(
     Object.keys(requests.findLast(({ Action }) => Action === "RunInstances")).join(),
     "VolumeSize",
@@ -178,12 +115,32 @@ t.test("a control-plane image publishes the record at boot, and leaves kOps's no
 });
 
 t.test("the template is valid for every distribution and architecture, and for no other", async (t) => {
+  const arm = `${home}/dist-arm64`;
+  mkdirSync(arm);
+  for (const name of ["nodeup", "protokube"])
+    for (const file of [name, `${name}.sha256`]) cpSync(`${PROJECT}/dist/${name}.sha256`, `${arm}/${file}`);
+  writeFileSync(`${arm}/build.json`, readFileSync(`${PROJECT}/dist/build.json`, "utf8").replaceAll("amd64", "arm64"));
   for (const distribution of ["ubuntu-22.04", "ubuntu-24.04", "debian-12", "debian-13", "al2023"]) {
-    for (const arch of ["amd64", "arm64"]) {
-      t.match(await packer("validate", { distribution, arch }), "is valid", `${distribution} ${arch}`);
-    }
+    t.match(await packer("validate", { distribution }), "is valid", distribution);
+    t.match(await packer("validate", { distribution, arch: "arm64", dist: arm }), "is valid", `${distribution} arm64`);
   }
   await t.rejects(packer("validate", { distribution: "flatcar" }), /The distribution must be/);
   await t.rejects(packer("validate", { role: "bastion" }), /The role must be any, worker or control-plane/);
-  t.match(await packer("validate", { instance_profile: "image-builder" }), "is valid");
+  t.match(await packer("validate", { instance_profile: "builder", ssh_interface: "session_manager" }), "is valid");
+});
+
+t.test("what would fail late is refused before an instance is launched", async (t) => {
+  const shared = { ami_users: '["210987654321"]' };
+  const refusals = [
+    [{ arch: "arm64" }, /nodeup is not an executable for arm64/],
+    [shared, /Set kms_key_id/],
+    [{ ...shared, kms_key_id: "alias/images", ami_regions: '["eu-west-1"]' }, /Set region_kms_key_ids/],
+    [{ ssh_interface: "private_ip", ssh_source_cidrs: "[]" }, /set ssh_source_cidrs/],
+    [{ ssh_interface: "session_manager" }, /requires a valid instance profile/],
+    [{ images: '["example.com/cni:1"]' }, /need nodeup_config/],
+    [{ bake_timeout: "1h; reboot" }, /must be a duration/],
+  ];
+  for (const [variables, message] of refusals)
+    await t.rejects(packer("build", { ...variables, instance_type: "refused.large" }), message);
+  t.notOk(requests.some(({ InstanceType }) => InstanceType === "refused.large"));
 });

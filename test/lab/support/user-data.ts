@@ -8,6 +8,8 @@ export interface UserDataOptions {
   readonly nodeup?: Asset;
   /** The version of kOps in that stand-in's URL. Default: 1.36.2, whose config the sandbox writes. */
   readonly kopsVersion?: string;
+  /** The installer waits for the unit that it restarts, as up to kOps 1.34. */
+  readonly blocks?: boolean;
   /** The boot config is gzipped, as with `compressUserData`. */
   readonly compressed?: boolean;
   /** Further shell scripts by file name, as with `additionalUserData`. cloud-init runs them in the order of names. */
@@ -19,8 +21,9 @@ export interface UserDataOptions {
 /** The stand-in appends its flags to this file whenever it is run to configure the machine. */
 export const KOPS_NODEUP_RAN = "/var/log/kops-nodeup.ran";
 
-export function offerKopsNodeup({ sandbox }: Lab, version = "1.36.2"): Asset {
-  const standIn = readFileSync(new URL("kops-nodeup.sh", import.meta.url));
+export function offerKopsNodeup({ sandbox }: Pick<Lab, "sandbox">, version = "1.36.2", blocks = false): Asset {
+  const text = readFileSync(new URL("kops-nodeup.sh", import.meta.url), "utf8");
+  const standIn = blocks ? text.replace("NO_BLOCK=--no-block", "NO_BLOCK=''") : text;
   return sandbox.assets.add(`/binaries/kops/${version}/linux/amd64/nodeup`, standIn);
 }
 
@@ -35,8 +38,8 @@ systemctl daemon-reload
 systemctl daemon-reexec`;
 }
 
-function script(lab: Lab, worker: Pick<Worker, "conf">, options: UserDataOptions): string {
-  const { nodeup = offerKopsNodeup(lab, options.kopsVersion), compressed, proxy } = options;
+function script(lab: Pick<Lab, "sandbox">, worker: Pick<Worker, "conf">, options: UserDataOptions): string {
+  const { nodeup = offerKopsNodeup(lab, options.kopsVersion, options.blocks), compressed, proxy } = options;
   const bootConfig = readFileSync(worker.conf, "utf8");
   const writeBootConfig = compressed
     ? `echo "${gzipSync(bootConfig).toString("base64")}" | base64 -d | gzip -d > conf/kube_env.yaml`
@@ -99,7 +102,11 @@ function multipart(parts: Readonly<Record<string, string>>): string {
 }
 
 /** User data with the shape and the effects of kOps's, for the worker as it is configured now. */
-export function userData(lab: Lab, worker: Pick<Worker, "conf">, options: UserDataOptions = {}): string {
+export function userData(
+  lab: Pick<Lab, "sandbox">,
+  worker: Pick<Worker, "conf">,
+  options: UserDataOptions = {},
+): string {
   const main = script(lab, worker, options);
   return options.parts ? multipart({ "nodeup.sh": main, ...options.parts }) : main;
 }
