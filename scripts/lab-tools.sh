@@ -3,6 +3,7 @@
 #
 #   $LAB_DIR/env       moto, Packer and Kubernetes, from conda-forge
 #   $LAB_DIR/root      a Debian 13 root for systemd-nspawn and qemu, with an apt repository in /srv/debs
+#   $LAB_DIR/bookworm  the same of Debian 12, for nspawn only, with dnf and the tools that make its packages
 #   $LAB_DIR/unpacked  Debian 13's containerd, runc, CNI plugins and etcd, which the root does not have
 #   $LAB_DIR/forky     Debian 14's containerd 2, and a registry
 #   $LAB_DIR/debs      an apt repository of what nodes also install up to kOps 1.34
@@ -27,27 +28,35 @@ build_env() {
 }
 
 build_root() {
-  local root=$lab/root
-  local installed=systemd-sysv,dbus,udev,kmod,iproute2,procps,openssh-server,cloud-init,curl,ca-certificates,sudo
-  installed+=,linux-image-cloud-amd64,initramfs-tools,zstd
+  make_root trixie "$lab/root" linux-image-cloud-amd64,initramfs-tools,zstd
+  download_debs trixie "$lab/unpacked" containerd runc containernetworking-plugins etcd-server
+  for deb in "$lab"/unpacked/*.deb; do dpkg-deb --extract "$deb" "$lab/unpacked"; done
+  rm "$lab"/unpacked/*.deb
+}
+
+build_bookworm() {
+  make_root bookworm "$lab/bookworm" dnf,rpm,createrepo-c
+}
+
+# Replaces a directory with a root of a suite that cloud-init can boot, and that has these further packages.
+make_root() {
+  local suite=$1 root=$2
+  local installed=systemd-sysv,dbus,udev,kmod,iproute2,procps,openssh-server,cloud-init,curl,ca-certificates,sudo,$3
   local offered="e2fsprogs iptables logrotate unattended-upgrades chrony hello"
-  local unpacked="containerd runc containernetworking-plugins etcd-server"
-  rm -rf "$root" "$lab/unpacked"
+  rm -rf "$root"
   unshare --mount mmdebstrap --quiet --variant=apt --include="$installed" \
     --aptopt='Acquire::Check-Valid-Until "false"' \
-    --customize-hook="mkdir -p \"\$1/srv/debs/partial\" \"\$1/srv/unpack\"" \
+    --customize-hook="mkdir -p \"\$1/srv/debs/partial\"" \
     --customize-hook="APT_CONFIG=\$MMDEBSTRAP_APT_CONFIG apt-get install -qq --download-only -o Dir::Cache::Archives=\"\$1/srv/debs\" $offered" \
-    --customize-hook="cd \"\$1/srv/unpack\" && APT_CONFIG=\$MMDEBSTRAP_APT_CONFIG apt-get download -qq $unpacked" \
-    trixie "$root" "deb $(debian_mirror) trixie main"
+    "$suite" "$root" "deb $(debian_mirror) $suite main"
 
-  for deb in "$root"/srv/unpack/*.deb; do dpkg-deb --extract "$deb" "$lab/unpacked"; done
-  rm -rf "$root"/srv/{unpack,debs/partial,debs/lock} "$root"/etc/apt/sources.list.d/*
+  rm -rf "$root"/srv/debs/{partial,lock} "$root"/etc/apt/sources.list.d/*
   (cd "$root/srv/debs" && apt-ftparchive packages . >Packages)
   echo 'deb [trusted=yes] file:/srv/debs ./' >"$root/etc/apt/sources.list"
 
   # With any other datasource, cloud-init would look for a cloud's metadata service.
   printf '%s\n' 'datasource_list: [NoCloud]' 'network: {config: disabled}' 'apt: {preserve_sources_list: true}' \
-    'disable_root: false' 'ssh_deletekeys: false' 'ssh_genkeytypes: [ed25519]' >"$root/etc/cloud/cloud.cfg.d/99_lab.cfg"
+    'locale: false' 'disable_root: false' 'ssh_deletekeys: false' 'ssh_genkeytypes: [ed25519]' >"$root/etc/cloud/cloud.cfg.d/99_lab.cfg"
   systemctl --quiet --root="$root" enable systemd-networkd
   systemctl --quiet --root="$root" mask apt-daily{,-upgrade}.timer e2scrub_reap.service
 }
@@ -95,13 +104,13 @@ debian_mirror() {
   apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p
 }
 
-# Builds a part unless this very recipe has built it before.
+# Builds a part unless this very recipe has built it before. Further arguments name functions that it calls.
 build() {
   local stamp=$lab/$1.recipe
-  [[ -d $lab/$1 && $(cat "$stamp" 2>/dev/null) == "$(declare -f "build_$1")" ]] && return
+  [[ -d $lab/$1 && $(cat "$stamp" 2>/dev/null) == "$(declare -f "build_$1" "${@:2}")" ]] && return
   rm -f "$stamp"
   "build_$1"
-  declare -f "build_$1" >"$stamp"
+  declare -f "build_$1" "${@:2}" >"$stamp"
 }
 
 mkdir -p "$lab"
@@ -109,7 +118,8 @@ exec 9>"$lab/lock"
 flock 9
 host_packages
 build env &
-build root
+build root make_root
+build bookworm make_root
 build forky
 build debs
 build prometheus

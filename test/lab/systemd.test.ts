@@ -193,6 +193,11 @@ t.test("nodeup's unit", async (t) => {
       await until(async () => (await runs()) === runsBefore + 2, 120_000);
       await guest.until(`test $(${environmentAt}) != ${before} && test $(${state}) = active`);
       t.has(await guest.show(NODEUP_UNIT), { MainPID, InvocationID, NRestarts: "0" });
+      const anonymousKib = `awk '/^RssAnon/ { print $2 }' /proc/${MainPID}/status`;
+      // By then it has checked the node twice.
+      await sleep(20_000);
+      t.comment(await guest.sh(anonymousKib));
+      await t.resolves(guest.until(`test $(${anonymousKib}) -le 30720`), "it rests within 30 MiB");
     },
   );
 

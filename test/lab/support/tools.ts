@@ -9,6 +9,8 @@ const LAB_DIR = resolve(process.env.LAB_DIR ?? "/var/cache/nodeboot-lab");
 export const TOOLS = `${LAB_DIR}/env`;
 /** The Debian root beneath every guest. Nothing may write to it. */
 export const BASE_ROOT = `${LAB_DIR}/root`;
+/** The same of Debian 12, without a kernel, and with dnf, rpmbuild and createrepo_c. */
+export const DEBIAN_12 = `${LAB_DIR}/bookworm`;
 /** `usr/bin/{containerd,containerd-shim-runc-v2,ctr,etcd}`, `usr/sbin/runc` and `usr/lib/cni`. */
 export const UNPACKED = `${LAB_DIR}/unpacked`;
 /** `usr/bin/{containerd,containerd-shim-runc-v2,ctr,docker-registry}`, with containerd 2. */
