@@ -17,6 +17,7 @@ tests:
             exp_annotations:
               summary: "bad has a fault in kubelet (KUBELET_NOT_RUNNING)"
               description: "Run `nodeup status` there."
+              runbook_url: "docs/monitoring.md#nodeupfault"
   - name: NodeupNodeTakesNoPods
     interval: 1m
     input_series:
@@ -32,6 +33,7 @@ tests:
             exp_annotations:
               summary: "bad is Ready, but takes no new pods (NODE_UNDER_PRESSURE)"
               description: "Run `kubectl describe node` for it."
+              runbook_url: "docs/monitoring.md#nodeupnodetakesnopods"
   - name: NodeupRunNotFinished
     interval: 1m
     input_series:
@@ -48,6 +50,7 @@ tests:
             exp_annotations:
               summary: "bad is not configured"
               description: "Run `nodeup doctor` there."
+              runbook_url: "docs/monitoring.md#nodeuprunnotfinished"
   - name: NodeupNodeNotReady
     interval: 1m
     input_series:
@@ -64,6 +67,7 @@ tests:
             exp_annotations:
               summary: "bad is not Ready, or cannot reach the API server"
               description: "Run `nodeup doctor` there."
+              runbook_url: "docs/monitoring.md#nodeupnodenotready"
   - name: NodeupFilesDrifted
     interval: 1m
     input_series:
@@ -80,6 +84,7 @@ tests:
             exp_annotations:
               summary: "bad has 2 files that are not as nodeup wrote them"
               description: "Run `nodeup status` there."
+              runbook_url: "docs/monitoring.md#nodeupfilesdrifted"
   - name: NodeupCertificateExpiring
     interval: 1m
     input_series:
@@ -96,10 +101,17 @@ tests:
             exp_annotations:
               summary: "A certificate of bad expires within 21 days"
               description: "Replace a worker. On a control plane, see why renewal is held up."
+              runbook_url: "docs/monitoring.md#nodeupcertificateexpiring"
   - name: NodeupHandedOver
     interval: 1m
     input_series:
       - series: 'nodeup_handed_over{instance="bad"}'
+        values: 1x10
+      - series: 'nodeup_hand_over_reason{instance="bad",code="INTERNAL_ERROR"}'
+        values: 1x10
+      - series: 'nodeup_handed_over{instance="old-control-plane"}'
+        values: 1x10
+      - series: 'nodeup_hand_over_reason{instance="old-control-plane",code="UNSUPPORTED"}'
         values: 1x10
       - series: 'nodeup_handed_over{instance="good"}'
         values: 0x10
@@ -110,8 +122,9 @@ tests:
         exp_alerts:
           - exp_labels: { severity: info, instance: bad }
             exp_annotations:
-              summary: "bad was set up by kOps's own nodeup"
+              summary: "bad was handed over to kOps's nodeup, for an unexpected reason"
               description: "`nodeup status` there gives the reason."
+              runbook_url: "docs/monitoring.md#nodeuphandedover"
   - name: NodeupSilent
     interval: 1m
     input_series:
@@ -128,6 +141,7 @@ tests:
             exp_annotations:
               summary: "nodeup's agent on bad is not watching the node"
               description: "See `systemctl status kops-configuration` there."
+              runbook_url: "docs/monitoring.md#nodeupsilent"
   - name: ProtokubeUnhealthy
     interval: 1m
     input_series:
@@ -144,6 +158,7 @@ tests:
             exp_annotations:
               summary: "protokube on bad cannot keep every name"
               description: "Run `protokube doctor` there."
+              runbook_url: "docs/monitoring.md#protokubeunhealthy"
   - name: ProtokubeRecordStale
     interval: 1m
     input_series:
@@ -160,6 +175,7 @@ tests:
             exp_annotations:
               summary: "bad has not read k for over 10 minutes"
               description: "Run `protokube doctor` there."
+              runbook_url: "docs/monitoring.md#protokuberecordstale"
   - name: ProtokubeRecordUnanswered
     interval: 1m
     input_series:
@@ -176,6 +192,7 @@ tests:
             exp_annotations:
               summary: "No address in k answers bad"
               description: "New nodes cannot join. Check kops-controller."
+              runbook_url: "docs/monitoring.md#protokuberecordunanswered"
   - name: ProtokubeRecordFlapping
     interval: 1m
     input_series:
@@ -192,6 +209,7 @@ tests:
             exp_annotations:
               summary: "bad keeps changing k"
               description: "Look for another writer, or a controller that comes and goes."
+              runbook_url: "docs/monitoring.md#protokuberecordflapping"
   - name: ProtokubeSilent
     interval: 1m
     input_series:
@@ -212,6 +230,7 @@ tests:
             exp_annotations:
               summary: "protokube on bad is not running"
               description: "See `systemctl status protokube-dns` there."
+              runbook_url: "docs/monitoring.md#protokubesilent"
   - name: NodebootInstanceWithoutNode
     interval: 1m
     input_series:
@@ -228,6 +247,7 @@ tests:
             exp_annotations:
               summary: "Instances of bad in a were launched, and have no Node"
               description: "Run `nodeboot fleet --cluster=a`."
+              runbook_url: "docs/monitoring.md#nodebootinstancewithoutnode"
   - name: NodebootLaunchFailing
     interval: 1m
     input_series:
@@ -243,6 +263,7 @@ tests:
             exp_annotations:
               summary: "bad in a cannot launch instances (LAUNCH_FAILED)"
               description: "Run `nodeboot fleet --cluster=a`."
+              runbook_url: "docs/monitoring.md#nodebootlaunchfailing"
   - name: NodebootFleetNotSeen
     interval: 1m
     input_series:
@@ -259,3 +280,37 @@ tests:
             exp_annotations:
               summary: "nodeboot fleet no longer sees the instances of stale"
               description: "Check the job that runs it, and its credentials."
+              runbook_url: "docs/monitoring.md#nodebootfleetnotseen"
+  - name: NodeupMetricsMissing
+    interval: 1m
+    input_series:
+      - series: 'node_uname_info{job="nodes",instance="bad",release="6.12"}'
+        values: 1x20
+      - series: 'node_uname_info{job="nodes",instance="good",release="6.12"}'
+        values: 1x20
+      - series: 'nodeup_running{job="nodes",instance="good"}'
+        values: 1x20
+      - series: 'node_uname_info{job="databases",instance="no-node",release="6.12"}'
+        values: 1x20
+    alert_rule_test:
+      - { alertname: NodeupNoMetricsAtAll, eval_time: 16m, exp_alerts: [] }
+      - { alertname: NodeupMetricsMissing, eval_time: 10m, exp_alerts: [] }
+      - alertname: NodeupMetricsMissing
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: nodes, instance: bad }
+            exp_annotations:
+              summary: "bad has no metrics of nodeboot's nodeup"
+              description: "Its image may lack nodeboot, or nodeup may never have started. See `systemctl status kops-configuration` there."
+              runbook_url: "docs/monitoring.md#nodeupmetricsmissing"
+  - name: NodeupNoMetricsAtAll
+    interval: 1m
+    alert_rule_test:
+      - alertname: NodeupNoMetricsAtAll
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: "No node has metrics of nodeboot's nodeup, so no other alert on it can fire"
+              description: "Check node_exporter's --collector.textfile.directory."
+              runbook_url: "docs/monitoring.md#nodeupnometricsatall"

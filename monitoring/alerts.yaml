@@ -9,6 +9,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has a fault in {{ $labels.link }} ({{ $labels.code }})"
           description: "Run `nodeup status` there."
+          runbook_url: "docs/monitoring.md#nodeupfault"
       - alert: NodeupRunNotFinished
         expr: 'nodeup_link_healthy{link="last run"} == 0 or nodeup_phase{phase="failed"} == 1'
         for: 15m
@@ -17,6 +18,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is not configured"
           description: "Run `nodeup doctor` there."
+          runbook_url: "docs/monitoring.md#nodeuprunnotfinished"
       - alert: NodeupNodeNotReady
         expr: 'nodeup_link_healthy{link="API server"} == 0'
         for: 10m
@@ -25,6 +27,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is not Ready, or cannot reach the API server"
           description: "Run `nodeup doctor` there."
+          runbook_url: "docs/monitoring.md#nodeupnodenotready"
       - alert: NodeupNodeTakesNoPods
         expr: 'nodeup_fault{link="Node"} == 1'
         for: 15m
@@ -33,6 +36,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is Ready, but takes no new pods ({{ $labels.code }})"
           description: "Run `kubectl describe node` for it."
+          runbook_url: "docs/monitoring.md#nodeupnodetakesnopods"
       - alert: NodeupFilesDrifted
         expr: "nodeup_drifted_files > 0"
         for: 10m
@@ -41,6 +45,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has {{ $value }} files that are not as nodeup wrote them"
           description: "Run `nodeup status` there."
+          runbook_url: "docs/monitoring.md#nodeupfilesdrifted"
       - alert: NodeupCertificateExpiring
         expr: "min without (name) (nodeup_certificate_expiry_timestamp_seconds) - time() < 21 * 86400"
         for: 1h
@@ -49,14 +54,17 @@ groups:
         annotations:
           summary: "A certificate of {{ $labels.instance }} expires within 21 days"
           description: "Replace a worker. On a control plane, see why renewal is held up."
+          runbook_url: "docs/monitoring.md#nodeupcertificateexpiring"
       - alert: NodeupHandedOver
-        expr: "nodeup_handed_over == 1"
+        # These two reasons are expected: the operator has asked for it, or the docs say that this config is handed over.
+        expr: 'nodeup_handed_over == 1 unless ignoring (code) nodeup_hand_over_reason{code=~"SWITCHED_OFF|UNSUPPORTED"}'
         for: 5m
         labels:
           severity: info
         annotations:
-          summary: "{{ $labels.instance }} was set up by kOps's own nodeup"
+          summary: "{{ $labels.instance }} was handed over to kOps's nodeup, for an unexpected reason"
           description: "`nodeup status` there gives the reason."
+          runbook_url: "docs/monitoring.md#nodeuphandedover"
       - alert: NodeupSilent
         expr: "nodeup_running == 0 or time() - nodeup_metrics_timestamp_seconds > 300"
         for: 5m
@@ -65,6 +73,28 @@ groups:
         annotations:
           summary: "nodeup's agent on {{ $labels.instance }} is not watching the node"
           description: "See `systemctl status kops-configuration` there."
+          runbook_url: "docs/monitoring.md#nodeupsilent"
+      - alert: NodeupMetricsMissing
+        # Only among the hosts of a job in which some have our metrics, so that other machines do not count.
+        expr: >-
+          (max by (cluster, job, instance) (node_uname_info) unless on (cluster, instance) nodeup_running)
+          and on (cluster, job) nodeup_running
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has no metrics of nodeboot's nodeup"
+          description: "Its image may lack nodeboot, or nodeup may never have started. See `systemctl status kops-configuration` there."
+          runbook_url: "docs/monitoring.md#nodeupmetricsmissing"
+      - alert: NodeupNoMetricsAtAll
+        expr: "absent(nodeup_running)"
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "No node has metrics of nodeboot's nodeup, so no other alert on it can fire"
+          description: "Check node_exporter's --collector.textfile.directory."
+          runbook_url: "docs/monitoring.md#nodeupnometricsatall"
   - name: protokube
     rules:
       - alert: ProtokubeUnhealthy
@@ -75,6 +105,7 @@ groups:
         annotations:
           summary: "protokube on {{ $labels.instance }} cannot keep every name"
           description: "Run `protokube doctor` there."
+          runbook_url: "docs/monitoring.md#protokubeunhealthy"
       - alert: ProtokubeRecordStale
         expr: "protokube_record_age_seconds > 600"
         for: 5m
@@ -83,6 +114,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has not read {{ $labels.name }} for over 10 minutes"
           description: "Run `protokube doctor` there."
+          runbook_url: "docs/monitoring.md#protokuberecordstale"
       - alert: ProtokubeRecordUnanswered
         expr: "protokube_record_answering_values == 0"
         for: 10m
@@ -91,6 +123,7 @@ groups:
         annotations:
           summary: "No address in {{ $labels.name }} answers {{ $labels.instance }}"
           description: "New nodes cannot join. Check kops-controller."
+          runbook_url: "docs/monitoring.md#protokuberecordunanswered"
       - alert: ProtokubeRecordFlapping
         expr: "increase(protokube_record_writes_total[30m]) > 10"
         for: 0m
@@ -99,16 +132,18 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} keeps changing {{ $labels.name }}"
           description: "Look for another writer, or a controller that comes and goes."
+          runbook_url: "docs/monitoring.md#protokuberecordflapping"
       - alert: ProtokubeSilent
         expr: >-
           protokube_running == 0 or time() - protokube_metrics_timestamp_seconds > 300
-          or (max_over_time(protokube_running[1h]) unless protokube_running) and on (instance) up == 1
+          or (max_over_time(protokube_running[1h]) unless protokube_running) and on (cluster, instance) up == 1
         for: 5m
         labels:
           severity: warning
         annotations:
           summary: "protokube on {{ $labels.instance }} is not running"
           description: "See `systemctl status protokube-dns` there."
+          runbook_url: "docs/monitoring.md#protokubesilent"
   - name: nodeboot fleet
     rules:
       - alert: NodebootInstanceWithoutNode
@@ -120,6 +155,7 @@ groups:
         annotations:
           summary: "Instances of {{ $labels.group }} in {{ $labels.cluster }} were launched, and have no Node"
           description: "Run `nodeboot fleet --cluster={{ $labels.cluster }}`."
+          runbook_url: "docs/monitoring.md#nodebootinstancewithoutnode"
       - alert: NodebootLaunchFailing
         expr: 'nodeboot_fleet_missing_instances{code!=""} > 0'
         for: 15m
@@ -128,6 +164,7 @@ groups:
         annotations:
           summary: "{{ $labels.group }} in {{ $labels.cluster }} cannot launch instances ({{ $labels.code }})"
           description: "Run `nodeboot fleet --cluster={{ $labels.cluster }}`."
+          runbook_url: "docs/monitoring.md#nodebootlaunchfailing"
       - alert: NodebootFleetNotSeen
         expr: >-
           max by (cluster) (time() - nodeboot_fleet_timestamp_seconds > 1800
@@ -138,3 +175,4 @@ groups:
         annotations:
           summary: "nodeboot fleet no longer sees the instances of {{ $labels.cluster }}"
           description: "Check the job that runs it, and its credentials."
+          runbook_url: "docs/monitoring.md#nodebootfleetnotseen"

@@ -176,9 +176,22 @@ t.test(
       readFileSync(`${PROJECT}/monitoring/${name}`, "utf8").match(/\b(nodeup|protokube)_\w+/g),
     );
     t.same(
-      used.filter((name) => !served.includes(`# TYPE ${name} `) && !/_fault$|_errors_total$/.test(name)),
+      used.filter(
+        (name) => !served.includes(`# TYPE ${name} `) && !/_fault$|_errors_total$|_hand_over_reason$/.test(name),
+      ),
       [],
     );
     t.match(await run(`${PROMETHEUS}/promtool`, "test", "rules", `${PROJECT}/monitoring/alerts.test.yaml`), "SUCCESS");
   },
 );
+
+t.test("the dashboard's graph shows a code's first error, and then lets it go", async (t) => {
+  const { panels } = JSON.parse(readFileSync(`${PROJECT}/monitoring/dashboard.json`, "utf8"));
+  const { expr: query } = panels.flatMap(({ targets }) => targets).find(({ expr }) => expr.includes("nodeup_errors"));
+  const expr = query.replace(/\$(cluster|instance)/g, ".*");
+  const at = (eval_time, value) => ({ expr, eval_time, exp_samples: [{ labels: '{code="DNS_FAILED"}', value }] });
+  const input_series = [{ series: 'nodeup_errors_total{instance="a",code="DNS_FAILED"}', values: "_x10 1x20" }];
+  const tests = [{ interval: "1m", input_series, promql_expr_test: [at("12m", 1), at("20m", 0)] }];
+  const file = `${t.testdir({ "test.json": JSON.stringify({ tests }) })}/test.json`;
+  t.match(await run(`${PROMETHEUS}/promtool`, "test", "rules", file), "SUCCESS");
+});

@@ -44,7 +44,12 @@ async function handOver(reason: DaemonError, root: Root, runtime: Runtime): Prom
   const message = `${reason.message.trim()} (${reason.code}); handing over to kOps's nodeup`;
   log.warn({ code: "HANDED_OVER", message });
   notifier.status(message);
-  await recordHandOver(root, { phase: "joining", summary: message, handOverAt: clock.uptime() });
+  await recordHandOver(root, {
+    phase: "joining",
+    summary: message,
+    handOverAt: clock.uptime(),
+    handOverReason: reason.code,
+  });
   const child = spawn(await root.locate(program), args, {
     env: childEnvironment(env),
     stdio: ["ignore", "inherit", "inherit"],

@@ -26,7 +26,7 @@ export function phaseMetric(phase: Phase): Metric {
 
 /** A fault that stands is counted while its check is skipped too. */
 export function healthMetrics(
-  { phase, findings, drifted, expiries, times }: Health,
+  { run, phase, findings, drifted, expiries, times }: Health,
   standing: readonly NamedFault[],
 ): Metric[] {
   const { joinMs, readyMs, stages = {} } = times;
@@ -69,5 +69,10 @@ export function healthMetrics(
     ),
     metric("drifted_files", "Files that are no longer as nodeup wrote them.", drifted?.length),
     metric("handed_over", "1 when kOps's own nodeup has set the node up.", phase === "handed-over"),
+    metric(
+      "hand_over_reason",
+      "1 for the code that caused a hand-over.",
+      run?.handOverReason ? [[{ code: run.handOverReason }, 1]] : [],
+    ),
   ];
 }

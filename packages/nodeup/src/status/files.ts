@@ -35,6 +35,8 @@ const STATUS = z.object({
   elapsedMs: z.number(),
   /** When kOps's nodeup was started in our place, in ms since the boot. */
   handOverAt: z.optional(z.number()),
+  /** The code of the error that caused that. */
+  handOverReason: z.optional(z.string()),
   tasks: z.array(TASK),
 });
 
@@ -57,7 +59,7 @@ export async function keepSlowestRun(root: Root): Promise<void> {
 
 export async function recordHandOver(
   root: Root,
-  change: Pick<RunStatus, "phase" | "summary" | "handOverAt">,
+  change: Pick<RunStatus, "phase" | "summary" | "handOverAt" | "handOverReason">,
 ): Promise<void> {
   const run = await lastRunFile.read(root);
   if (run) await lastRunFile.write(root, { ...run, ...change, pid: process.pid });
