@@ -28,8 +28,11 @@ t.test("with --keep, the commands that it prints work", async (t) => {
   demo.stdout.on("data", (text) => (printed += text));
   const [, script] = await until(() => /^(\S+) runc off/m.exec(printed), 120_000);
   t.teardown(() => rmSync(dirname(script), { recursive: true, force: true }));
-  const paste = (words) => promisify(exec)(`${script} ${words}`).catch((error) => error);
+  const shell = (line) => promisify(exec)(line, { cwd: dirname(script) }).catch((error) => error);
+  const paste = (words) => shell(`${script} ${words}`);
   t.match(await paste("doctor"), { stdout: "No check has failed" });
+  t.match(await paste("protokube doctor"), { stdout: /^ok +DNS [^]*No check has failed/m });
+  await until(() => /^cat .*\n/m.test(printed), 60_000);
   t.match(await paste("fleet --output=json"), { code: 1, stdout: '"code": "PORT_BLOCKED"' });
   await paste("runc on");
   t.match(await paste("status"), { code: 1, stdout: "runc is missing" });
@@ -39,6 +42,11 @@ t.test("with --keep, the commands that it prints work", async (t) => {
   await until(async () => (await paste("status 2")).stdout.includes("CONNECT_REFUSED"), 60_000);
   await paste("controller off");
   await until(async () => !(await paste("status 2")).code, 60_000);
+  for (const line of printed.match(new RegExp(`^(${script} .*#|cat ).*`, "gm"))) {
+    const { code = 0, stdout, stderr } = await shell(line);
+    // Some instances of the fleet are broken on purpose.
+    t.ok(code === 0 || (/ fleet /.test(line) && code === 1), line, { stdout, stderr });
+  }
   demo.kill("SIGINT");
   t.same(await once(demo, "exit"), [0, null]);
 });

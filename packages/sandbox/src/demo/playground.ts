@@ -82,7 +82,8 @@ export async function stayUp({ sandbox, master, worker, api, operator, follow }:
     ["status", "nodeup status on worker 1; add a number for another"],
     ["doctor", "nodeup doctor, likewise"],
     ["bundle", "nodeup bundle, into the folder that you are in"],
-    ["protokube status", "or: protokube doctor"],
+    ["protokube status", "the record, as the control plane last saw it"],
+    ["protokube doctor", "try each of its permissions and connections"],
     ["worker", "boot another worker"],
     ...Object.entries(faults).flatMap(([name, [what]]) => [
       [`${name} on`, what],
@@ -101,7 +102,8 @@ export async function stayUp({ sandbox, master, worker, api, operator, follow }:
     ];
     if (node && (command === "status" || command === "doctor")) return shown(node.nodeup(command));
     if (node && command === "bundle") return shown(node.nodeup(command, resolve(cwd, `${node.id}.tar.gz`)));
-    if (command === "protokube" && /^(status|doctor)$/.test(argument)) return shown(master.protokube(argument));
+    if (command === "protokube" && /^(status|doctor)$/.test(argument))
+      return shown(master.protokube(argument, `--dns-server=${sandbox.dns.address}`));
     if (command === "worker") {
       void startAgent(await addWorkerWithConsole(sandbox));
       return { status: 0, output: `Worker ${workers.length} boots. See \`${script} status ${workers.length}\`.\n` };
