@@ -16,12 +16,10 @@ const sources = readdirSync(new URL("packages", repository))
   .map(read)
   .join("\n");
 const codes = read(CATALOGUE).match(/(?<=")[A-Z][A-Z\d_]+(?=")/g);
-const rows = [
-  ...read("docs/troubleshooting.md").matchAll(/^- `([A-Z\d_]+)`:(.*(?:\n {2}(?!Fix:).*)*)(?:\n {2}Fix:(.*))?/gm),
-];
+const rows = [...read("docs/error-codes.md").matchAll(/^- `([A-Z\d_]+)`:(.*(?:\n {2}.*)*)/gm)];
 const listed = rows.map(([, code]) => code!);
 
-t.same(listed.toSorted(), codes.toSorted(), "docs/troubleshooting.md lists the catalogue's codes, and no others");
+t.same(listed.toSorted(), codes.toSorted(), "docs/error-codes.md lists the catalogue's codes, and no others");
 t.same(
   codes.filter((code) => !sources.includes(`"${code}"`)),
   [],
@@ -29,7 +27,7 @@ t.same(
 );
 t.equal(new Set(listed).size, listed.length, "it lists each once");
 t.same(
-  rows.filter(([, , cause, fix]) => !cause!.trim() || !fix?.trim()),
+  rows.filter(([, , text]) => !/\S\.\s+\S[^]*\.$/.test(text!)),
   [],
   "each has a cause and a fix",
 );

@@ -1,4 +1,4 @@
-/** The code of every error and warning of nodeup and protokube. A test holds docs/troubleshooting.md against it. */
+/** The code of every error and warning of nodeup and protokube. A test holds docs/error-codes.md against it. */
 // prettier-ignore
 export type ErrorCode =
   // Either program

@@ -3,7 +3,7 @@ import { isValidAt } from "./pki.ts";
 import { API, CHANNELS, ETCD_MAIN, ETCDS, PROGRAMS } from "./programs.ts";
 import { DAY_MS, MINUTE_MS, SECOND_MS } from "./time.ts";
 
-/** The figures of docs/control-plane.md. */
+/** The figures of docs/internals.md. */
 export const RENEWAL_MS = 30 * DAY_MS;
 export const URGENT_MS = 2 * DAY_MS;
 const OUTAGE_MS = 2 * MINUTE_MS;
