@@ -81,7 +81,7 @@ export class DnsModeFinder {
     if (this.#controllerHasAnswered)
       return { kind: "route53", evidence: "kops-controller answers here, and /etc/hosts shows no sign of dns=none" };
     const message = `no record is created until it is known that the cluster uses DNS: ${this.#configFailure.message}`;
-    const hint = "none, as it is also known once kops-controller answers on this instance";
+    const hint = "do nothing; protokube will know once kops-controller answers on this instance";
     return { kind: "unknown", problem: new DaemonError("DNS_MODE_UNKNOWN", message, { hint }) };
   }
 

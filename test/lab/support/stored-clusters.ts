@@ -21,14 +21,14 @@ export async function storeCluster(lab: Lab, { moto, ec2In }, { bucket, name, re
   const templates = new Set<string>();
 
   /** Adds a group, or updates it. */
-  async function group(group, { role = "Node", image = AMIS.debian[0], karpenter = false, edit = (_) => {} } = {}) {
+  async function group(group, { role = "Node", image = AMIS.debian[0], karpenter = false, edit = undefined } = {}) {
     const node =
       role === "Node"
         ? await lab.addWorker()
         : await lab.sandbox.addStoreNode({ role: "ControlPlane", controller: false });
     node.configure((config) => {
       Object.assign(config, { ClusterName: name, NTPUnmanaged: true, UpdatePolicy: "external" });
-      edit(config);
+      edit?.(config);
     });
     const [folder, script] = [`igconfig/${FOLDERS[role]}/${group}`, userData(lab, node)];
     await put(`instancegroup/${group}`, stringify({ kind: "InstanceGroup", spec: { role, image } }));

@@ -5,7 +5,7 @@ import type { Root } from "../system/root.ts";
 
 const KEEPER_HINT = "on a control-plane instance, run `protokube doctor` or read the dns-controller's log";
 // A worker cannot tell which kind its cluster is until it has its config.
-const CONTROLLER_NAME_HINT = `with dns=none, user data lacks APIServerIPs, the load balancer's addresses: run \`kops update cluster --yes\` again (with Terraform, \`--target=terraform\` and apply) and replace this instance; with a hosted zone, the record has not been published: ${KEEPER_HINT}`;
+const CONTROLLER_NAME_HINT = `with a hosted zone, the record has not been published: ${KEEPER_HINT}; with dns=none, user data lacks APIServerIPs, the load balancer's addresses: run \`kops update cluster --yes\` again (with Terraform, \`--target=terraform\` and apply) and replace the worker`;
 const OTHER_NAME_HINT =
   "with dns=none the name belongs in /etc/hosts, which `systemctl restart kops-configuration` writes again; with a hosted zone, `kops update cluster` or dns-controller publishes it";
 
