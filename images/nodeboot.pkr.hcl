@@ -16,7 +16,7 @@ locals {
   by_shell = "sh -e '{{ .Path }}'"
   name     = "nodeboot-${var.role}-${var.distribution}-${var.arch}-${formatdate("YYYYMMDD-hhmmss", timestamp())}-${substr(uuidv4(), 0, 8)}"
   # Packer copies an image to a key of our choice only when it is told to encrypt it.
-  has_region_keys = length(var.region_kms_key_ids) > 0
+  has_region_keys = length(compact(values(local.copy_keys))) > 0
 }
 
 source "amazon-ebs" "nodeboot" {
@@ -36,10 +36,10 @@ source "amazon-ebs" "nodeboot" {
 
   ami_users          = var.ami_users
   ami_org_arns       = var.ami_org_arns
-  ami_regions        = var.ami_regions
+  ami_regions        = keys(local.copy_keys)
   encrypt_boot       = local.has_region_keys ? true : null
-  kms_key_id         = local.has_region_keys ? var.kms_key_id : null
-  region_kms_key_ids = var.region_kms_key_ids
+  kms_key_id         = local.has_region_keys ? local.kms_key : null
+  region_kms_key_ids = local.has_region_keys ? local.copy_keys : null
 
   source_ami = var.source_ami
   dynamic "source_ami_filter" {
@@ -62,7 +62,7 @@ source "amazon-ebs" "nodeboot" {
     volume_type           = "gp3"
     volume_size           = var.volume_size
     encrypted             = true
-    kms_key_id            = var.kms_key_id
+    kms_key_id            = local.kms_key
     delete_on_termination = true
   }
 

@@ -64,7 +64,7 @@ variable "bake_timeout" {
   default     = "10m"
   description = "For each download, the packages, and the container images."
   validation {
-    condition     = can(regex("^([0-9]+[hms])+$", var.bake_timeout))
+    condition     = can(regex("^([1-9][0-9]*[hms])+$", var.bake_timeout))
     error_message = "The bake_timeout must be a duration, such as 45m."
   }
 }
@@ -101,6 +101,10 @@ variable "ami_org_arns" {
   type        = list(string)
   default     = []
   description = "The organizations that may launch the image. It needs kms_key_id."
+  validation {
+    condition     = can(regex("^(arn:[^,]+:organization/o-[a-z0-9]+,)*$", join("", formatlist("%s,", var.ami_org_arns))))
+    error_message = "Each of ami_org_arns must be an organization's ARN."
+  }
 }
 
 variable "ami_regions" {
@@ -112,7 +116,7 @@ variable "ami_regions" {
 variable "region_kms_key_ids" {
   type        = map(string)
   default     = {}
-  description = "The key of the copy in each of ami_regions. A shared image needs them."
+  description = "The key in each region, where kms_key_id is no alias that they all have. Unused regions are ignored."
 }
 
 variable "manifest" {

@@ -314,3 +314,28 @@ tests:
               summary: "No node has metrics of nodeboot's nodeup, so no other alert on it can fire"
               description: "Check node_exporter's --collector.textfile.directory."
               runbook_url: "docs/monitoring.md#nodeupnometricsatall"
+  - name: Metrics that have gone
+    interval: 1m
+    input_series:
+      - series: '{__name__="nodeup_running",cluster="a",instance="scraped-directly"}'
+        values: 1x5 stale
+      - series: '{__name__="protokube_running",cluster="a",instance="scraped-directly"}'
+        values: 1x5 stale
+      - series: 'up{cluster="a",instance="scraped-directly"}'
+        values: 1x5 0x120
+      - series: 'nodeup_running{cluster="a",instance="terminated"}'
+        values: 1x5 stale
+      - series: 'nodeup_running{cluster="a",instance="good"}'
+        values: 1x125
+      - series: 'node_uname_info{cluster="without-the-flag",instance="other"}'
+        values: 1x125
+      - series: 'nodeboot_fleet_timestamp_seconds{cluster="a"}'
+        values: 0+60x5 stale
+    promql_expr_test:
+      - expr: 'count by (alertname, cluster, instance) (ALERTS{alertstate="firing"})'
+        eval_time: 2h
+        exp_samples:
+          - { labels: '{alertname="NodeupSilent",cluster="a",instance="scraped-directly"}', value: 1 }
+          - { labels: '{alertname="ProtokubeSilent",cluster="a",instance="scraped-directly"}', value: 1 }
+          - { labels: '{alertname="NodeupNoMetricsAtAll",cluster="without-the-flag"}', value: 1 }
+          - { labels: '{alertname="NodebootFleetNotSeen",cluster="a"}', value: 1 }

@@ -72,7 +72,10 @@ spec:
             description: "`nodeup status` there gives the reason."
             runbook_url: "docs/monitoring.md#nodeuphandedover"
         - alert: NodeupSilent
-          expr: "nodeup_running == 0 or time() - nodeup_metrics_timestamp_seconds > 300"
+          # The last part is for --metrics-address, where the series end with the daemon.
+          expr: >-
+            nodeup_running == 0 or time() - nodeup_metrics_timestamp_seconds > 300
+            or (max_over_time(nodeup_running[6h]) unless nodeup_running) and on (cluster, instance) up == 0
           for: 5m
           labels:
             severity: warning
@@ -93,7 +96,7 @@ spec:
             description: "Its image may lack nodeboot, or nodeup may never have started. See `systemctl status kops-configuration` there."
             runbook_url: "docs/monitoring.md#nodeupmetricsmissing"
         - alert: NodeupNoMetricsAtAll
-          expr: "absent(nodeup_running)"
+          expr: 'absent(nodeup_running) or count by (cluster) (node_uname_info{cluster!=""}) unless on (cluster) nodeup_running'
           for: 15m
           labels:
             severity: warning
@@ -142,7 +145,7 @@ spec:
         - alert: ProtokubeSilent
           expr: >-
             protokube_running == 0 or time() - protokube_metrics_timestamp_seconds > 300
-            or (max_over_time(protokube_running[1h]) unless protokube_running) and on (cluster, instance) up == 1
+            or (max_over_time(protokube_running[6h]) unless protokube_running) and on (cluster, instance) up
           for: 5m
           labels:
             severity: warning
@@ -174,7 +177,8 @@ spec:
         - alert: NodebootFleetNotSeen
           expr: >-
             max by (cluster) (time() - nodeboot_fleet_timestamp_seconds > 1800
-            or nodeboot_fleet_not_seen{what="instances"})
+            or nodeboot_fleet_not_seen{what="instances"}
+            or (max_over_time(nodeboot_fleet_timestamp_seconds[6h]) unless nodeboot_fleet_timestamp_seconds))
           for: 15m
           labels:
             severity: warning

@@ -58,6 +58,17 @@ await t.test("eight groups of two clusters need three images, and nothing but re
   );
   t.match(await nodeboot(...STORES), { stdout: /^3 images for 8 groups in 2 clusters\n[^]*packer build -var-file=/ });
   t.equal((await report(...STORES, "--cluster=b.example.com")).images.length, 2);
+  t.same(JSON.parse(readFileSync(images[1].variablesFile, "utf8")), variables, "a narrower run leaves these alone");
+});
+
+await t.test("an image is baked from the mirrors that most of its groups use", async (t) => {
+  const d = await storeCluster(lab, aws, { bucket: "mirrors", name: "d.example.com" });
+  const mirrored = ({ Assets }) =>
+    (Assets.amd64 = Assets.amd64.map((asset) => asset.replace(/@http:..[^/]+/, "@https://private.example.com")));
+  await d.group("a-private", { role: "Master", edit: mirrored });
+  await d.group("b");
+  await d.group("c");
+  t.match((await report("s3://mirrors")).images, { length: 1, 0: { bakedFrom: "d.example.com/b" } });
 });
 
 await t.test("what it cannot cover is named, and the rest is reported", async (t) => {

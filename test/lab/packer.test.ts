@@ -7,10 +7,10 @@ import { GuestRoot } from "./support/guest-root.ts";
 import { Lab } from "./support/lab.ts";
 import { REGION, startPacker } from "./support/packer.ts";
 import { assertBootEnds, assertJoins, startLabCluster } from "./support/scenario.ts";
-import { PROJECT } from "./support/tools.ts";
+import { PROJECT, TOOLS } from "./support/tools.ts";
 import { userData } from "./support/user-data.ts";
 
-const { home, requests, packer, ec2In, build: bake } = await startPacker(t);
+const { home, requests, operate, packer, ec2In, build: bake } = await startPacker(t);
 const ec2 = ec2In(REGION);
 
 async function build(t, lab, variables) {
@@ -133,8 +133,10 @@ t.test("what would fail late is refused before an instance is launched", async (
   const shared = { ami_users: '["210987654321"]' };
   const refusals = [
     [{ arch: "arm64" }, /nodeup is not an executable for arm64/],
-    [shared, /Set kms_key_id/],
-    [{ ...shared, kms_key_id: "alias/images", ami_regions: '["eu-west-1"]' }, /Set region_kms_key_ids/],
+    [shared, /Name your own for us-east-1/],
+    [{ ...shared, kms_key_id: "alias/aws/ebs" }, /Name your own for us-east-1/],
+    [{ ...shared, kms_key_id: "0a1b2c3d-0000", ami_regions: '["eu-west-1"]' }, /Name your own for eu-west-1/],
+    [{ bake_timeout: "0s" }, /must be a duration/],
     [{ ssh_interface: "private_ip", ssh_source_cidrs: "[]" }, /set ssh_source_cidrs/],
     [{ ssh_interface: "session_manager" }, /requires a valid instance profile/],
     [{ images: '["example.com/cni:1"]' }, /need nodeup_config/],
@@ -143,4 +145,25 @@ t.test("what would fail late is refused before an instance is launched", async (
   for (const [variables, message] of refusals)
     await t.rejects(packer("build", { ...variables, instance_type: "refused.large" }), message);
   t.notOk(requests.some(({ InstanceType }) => InstanceType === "refused.large"));
+});
+
+t.test("the manual's variables suit an image in any regions", async (t) => {
+  const [, example] = /```hcl\n([^]*?)```/.exec(readFileSync(`${PROJECT}/docs/images.md`, "utf8"));
+  const [file, nodeup_config] = [`${home}/ours.pkrvars.hcl`, `${home}/empty.yaml`];
+  writeFileSync(file, example);
+  writeFileSync(nodeup_config, "");
+  for (const region_kms_key_ids of ["{}", '{us-east-1="alias/a",eu-west-1="alias/b",ap-south-1="alias/c"}'])
+    for (const ami_regions of ["[]", '["eu-west-1"]', '["us-east-1","us-west-2"]'])
+      t.match(await packer("validate", { file, nodeup_config, ami_regions, region_kms_key_ids }), "is valid");
+});
+
+t.test("the hash of the inputs covers the units", async (t) => {
+  cpSync(`${home}/images`, `${home}/copy/images`, { recursive: true });
+  cpSync(`${home}/systemd`, `${home}/copy/systemd`, { recursive: true });
+  const ask = `cd copy; echo local.inputs_hash | ${TOOLS}/bin/packer console -var dist=${home}/dist images | tail -n 1`;
+  const before = await operate("sh", "-c", ask);
+  t.match(before, /^\w{64}$/m);
+  t.equal(await operate("sh", "-c", ask), before);
+  writeFileSync(`${home}/copy/systemd/needrestart.conf`, "");
+  t.not(await operate("sh", "-c", ask), before);
 });

@@ -196,7 +196,6 @@ t.test("nodeup's unit", async (t) => {
       const anonymousKib = `awk '/^RssAnon/ { print $2 }' /proc/${MainPID}/status`;
       // By then it has checked the node twice.
       await sleep(20_000);
-      t.comment(await guest.sh(anonymousKib));
       await t.resolves(guest.until(`test $(${anonymousKib}) -le 30720`), "it rests within 30 MiB");
     },
   );

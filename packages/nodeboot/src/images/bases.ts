@@ -22,7 +22,7 @@ export const BASES = {
   },
   "debian-12": { id: "debian", version: "12", stock: /^debian-12-(amd|arm)64-/ },
   "debian-13": { id: "debian", version: "13", stock: /^debian-13-(amd|arm)64-/ },
-  al2023: { id: "amzn", version: "2023", stock: /^al2023-ami-2023\./ },
+  al2023: { id: "amzn", version: "2023", stock: /^al2023-ami-2023\..*-kernel-6\.12-/ },
 } as const satisfies Record<string, Base>;
 
 export type BaseName = keyof typeof BASES;

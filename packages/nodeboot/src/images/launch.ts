@@ -54,6 +54,7 @@ export class LaunchReader {
       );
       const { ImageId, UserData = "" } = latest?.LaunchTemplateData ?? {};
       if (!ImageId) throw new Error(`the launch template ${LaunchTemplateName} names no image`);
+      if (!ImageId.startsWith("ami-")) throw new Error(`its launch template has ${ImageId}, and not an image's id`);
       return { image: ImageId, userData: Buffer.from(UserData, "base64") };
     } catch (error) {
       if (error instanceof AwsError && error.awsCode === "InvalidLaunchTemplateName.NotFoundException")

@@ -14,6 +14,7 @@ import {
   bakedTasks,
   imagesToBake,
   offSwitchIn,
+  pauseImage,
   planForImage,
   requireRelease,
   roleRefusals,
@@ -33,6 +34,8 @@ export interface Needs {
   readonly contents: string;
   /** These only save time. A node pulls any that its image lacks. */
   readonly containerImages: readonly string[];
+  /** Where the programs and the pause image come from. A bake needs access to these. */
+  readonly sources: string;
   readonly kubernetesVersion: string;
   readonly kopsVersion: string;
   /** Whether kOps's nodeup would set the group up even on such an image. */
@@ -53,10 +56,13 @@ export async function needsOf(inputs: BakeInputs, role: Role, { arch, distributi
   const { name } = requireRelease(config, { userData: version }, SILENT_LOG);
   const release = capabilitiesOf(name);
   const plan = planForImage(config, release, arch, BASES[distribution]);
-  const installed = new Set(bakedTasks(plan, false).flatMap(whatItInstalls));
+  const tasks = bakedTasks(plan, false);
+  const urls = tasks.flatMap((task) => (task.kind === "asset" || task.kind === "archive" ? task.source.urls : []));
+  const installed = new Set(tasks.flatMap(whatItInstalls));
   return {
     contents: sha256([distribution, arch, kopsNodeup, ...[...installed].sort()].join("\n")).slice(0, 16),
     containerImages: imagesToBake(plan, config, []).map(({ reference }) => reference),
+    sources: [...urls, pauseImage(plan.input)].join(" "),
     kubernetesVersion: config.KubernetesVersion.replace(/^v/, ""),
     kopsVersion: version ?? name,
     isHandedOver: roleRefusals(role, release).length > 0 || offSwitchIn(config) !== undefined,

@@ -1,5 +1,7 @@
+import { createHash } from "node:crypto";
 import { resolve } from "node:path";
 import { writeFileAtomic } from "@nodeboot/daemon";
+import { unpackText } from "@nodeboot/kops";
 import type { Group } from "./groups.ts";
 
 /** One image to bake. */
@@ -24,18 +26,32 @@ export function chooseRecipes(groups: readonly Group[], out: string): Recipe[] {
     byName.set(name, [...(byName.get(name) ?? []), group] as [Group, ...Group[]]);
   }
   return [...byName].map(([name, sharing]) => {
-    const count = (group: Group): number => group.needs.containerImages.length;
-    const from = sharing.reduce((most, group) => (count(group) > count(most) ? group : most));
+    const from = mostTypical(sharing);
     const wanted = new Set(sharing.flatMap(({ needs }) => needs.containerImages));
+    const regions = [...new Set([from.ami.source?.region ?? from.region, ...sharing.map(({ region }) => region)])];
+    // A run for other clusters must not overwrite these files with other regions or another config.
+    const variant = createHash("sha256")
+      .update([from.cluster, from.name, ...regions].join(" "))
+      .digest("hex")
+      .slice(0, 6);
     return {
       name,
       from,
       groups: sharing,
-      regions: [...new Set([from.ami.source?.region ?? from.region, ...sharing.map(({ region }) => region)])],
+      regions,
       pulledAtBoot: [...wanted].filter((image) => !from.needs.containerImages.includes(image)).sort(),
-      variablesFile: resolve(out, name, "variables.pkrvars.json"),
+      variablesFile: resolve(out, `${name}-${variant}`, "variables.pkrvars.json"),
     };
   });
+}
+
+/** Of the groups that download from where most do, the one with the most container images, which is a control plane. */
+function mostTypical(groups: readonly [Group, ...Group[]]): Group {
+  const users = new Map<string, number>();
+  for (const { needs } of groups) users.set(needs.sources, (users.get(needs.sources) ?? 0) + 1);
+  const lead = ({ needs: a }: Group, { needs: b }: Group): number =>
+    (users.get(a.sources) ?? 0) - (users.get(b.sources) ?? 0) || a.containerImages.length - b.containerImages.length;
+  return groups.reduce((best, group) => (lead(group, best) > 0 ? group : best));
 }
 
 /** Only their owner can read the files, since a config or user data may hold passwords. */
@@ -56,6 +72,7 @@ export async function writeRecipe({ from, regions, variablesFile }: Recipe): Pro
   };
   const attributes = { mode: 0o600 };
   await writeFileAtomic(variables.nodeup_config, inputs.config, attributes);
-  await writeFileAtomic(variables.user_data, inputs.userData, attributes);
+  // Packer reads only text.
+  await writeFileAtomic(variables.user_data, unpackText(inputs.userData), attributes);
   await writeFileAtomic(variablesFile, `${JSON.stringify(variables, null, 2)}\n`, attributes);
 }

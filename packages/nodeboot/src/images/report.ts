@@ -13,7 +13,9 @@ export function judge({ ami: { baked }, needs }: Group): Verdict {
   if (!baked.version) return stale("is from before nodeboot 0.2.0; if you gave it a source_ami, give that again");
   if (!baked.contents) return stale("was not baked from this command's variables, so its contents are not known");
   if (baked.contents !== needs.contents) return stale("has other programs or packages than the group needs");
-  if (baked.version.localeCompare(VERSION, "en", { numeric: true }) < 0) return stale(`has nodeboot ${baked.version}`);
+  const isPrerelease = baked.version.startsWith(`${VERSION}-`);
+  if (isPrerelease || baked.version.localeCompare(VERSION, "en", { numeric: true }) < 0)
+    return stale(`has nodeboot ${baked.version}`);
   return { state: "current", reason: "has what the group needs" };
 }
 
@@ -51,6 +53,7 @@ function describeRecipe({ name, from, groups, regions, pulledAtBoot, variablesFi
   return [
     `${name}: Kubernetes ${kubernetesVersion} and kOps ${kopsVersion}, in ${regions.join(", ")}`,
     ...rows,
+    `  Baked from the config and user data of ${fullName(from)}.`,
     ...(pulledAtBoot.length > 0
       ? [`  Pulled at boot, unless you add them to \`images\`: ${pulledAtBoot.join(", ")}`]
       : []),
