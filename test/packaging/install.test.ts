@@ -1,5 +1,5 @@
 import { existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { Operator } from "@nodeboot/sandbox";
 import t from "tap";
 import manifest from "../../package.json" with { type: "json" };
@@ -46,6 +46,9 @@ async function checkInstalled(t, modules: string) {
   t.equal((await agent.stop()).status, 0, "the agent joins, and stops");
   const operator = new Operator(sandbox);
   t.match(await operator.fleet("--metrics-file=fleet.prom").exited, { status: 0, stdout: "2 booting" });
+  t.match(await operator.nodeboot("images", "s3://none").exited, { status: 1, stdout: "Not covered: s3://none/" });
+  const manifestFile = resolve("test/e2e/preflight/fixtures/cluster.kops.yaml");
+  t.match(await master.run(join(modules, ".bin/preflight"), manifestFile).exited, { stdout: /^\d+ errors?, /m });
 }
 
 t.test("the tarball installs outside the checkout", async (t) => {
