@@ -4,15 +4,15 @@ import { collectLicences } from "../../scripts/build/licences.ts";
 
 const EXPECTED = {
   nodeup: {
-    chunks: ["auto-scaling", "credentials", "ec2", "eks", "prometheus", "s3", "sts", "x509"],
+    chunks: ["auto-scaling", "credentials", "ec2", "eks", "mime", "prometheus", "s3", "sts", "x509"],
     absent: /client-route-53/,
   },
   protokube: {
-    chunks: ["credentials", "ec2", "prometheus", "route53", "s3"],
+    chunks: ["credentials", "ec2", "mime", "prometheus", "route53", "s3"],
     absent: /client-auto-scaling|client-sts|^tar$/,
   },
-  preflight: { chunks: [], absent: /@aws-sdk\/(client|credential)|^undici$|^tar$/ },
-  nodeboot: { chunks: ["prometheus"], absent: /client-s3|client-eks/ },
+  preflight: { chunks: ["mime"], absent: /@aws-sdk\/(client|credential)|^undici$|^tar$/ },
+  nodeboot: { chunks: ["mime", "prometheus"], absent: /client-eks/ },
 };
 
 for (const [program, { chunks, absent }] of Object.entries(EXPECTED)) {

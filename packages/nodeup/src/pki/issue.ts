@@ -1,4 +1,4 @@
-import { createPrivateKey, createPublicKey, randomBytes } from "node:crypto";
+import { createPrivateKey, createPublicKey, randomBytes, webcrypto } from "node:crypto";
 import { isIP } from "node:net";
 import type { CertificateRequest } from "@nodeboot/plan";
 import { BACKDATE_MS } from "./lifetime.ts";
@@ -31,7 +31,7 @@ export async function issueCertificate(
     notBefore: new Date(now - BACKDATE_MS),
     notAfter: new Date(now + lifetimeMs),
     publicKey: new x509.PublicKey(createPublicKey(keys.subject).export({ type: "spki", format: "der" })),
-    signingKey: await crypto.subtle.importKey("pkcs8", der, signingAlgorithm, false, ["sign"]),
+    signingKey: await webcrypto.subtle.importKey("pkcs8", der, signingAlgorithm, false, ["sign"]),
     signingAlgorithm,
     extensions: [
       new x509.BasicConstraintsExtension(false, undefined, true),
