@@ -133,7 +133,9 @@ export class Chroot {
   }
 
   start(args: string[], env = {}) {
-    const command = ["/usr/sbin/chroot", this.#worker.root, "/bench/nodeup", ...args];
+    // Forking this large process takes about 15 ms, which is neither program's time.
+    const marked = ["/bin/sh", "-c", ': >/run/bench/exec; exec /bench/nodeup "$@"', "sh", ...args];
+    const command = ["/usr/sbin/chroot", this.#worker.root, ...marked];
     const child = spawn("/usr/bin/setpriv", [...CONFINE, ...command], {
       env: { ...this.#env, ...env },
       stdio: ["ignore", "ignore", "pipe"],
@@ -162,7 +164,6 @@ export class Chroot {
   async join(sampleMemory = false) {
     const worker = this.#worker;
     execFileSync("sync");
-    const began = Date.now();
     const { child, ended } = this.#who.stays
       ? this.start(["--daemon", "--hand-over"], UNIT_ENVIRONMENT)
       : this.start(["--conf=/opt/kops/conf/kube_env.yaml", "--retries=0"]);
@@ -177,8 +178,8 @@ export class Chroot {
     const endedAt = await exited;
     const at = (mark: string) => statSync(worker.path(`/run/bench/${mark}`), { throwIfNoEntry: false })?.mtimeMs;
     return {
-      kubeletMs: at("active/kubelet.service") - began,
-      readyMs: (at("ready") ?? endedAt) - began,
+      kubeletMs: at("active/kubelet.service") - at("exec"),
+      readyMs: (at("ready") ?? endedAt) - at("exec"),
       peakKib,
       calls,
     };
