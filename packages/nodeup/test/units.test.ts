@@ -4,6 +4,9 @@ import { inProcess } from "../../../test/support/in-process.ts";
 import { startCluster } from "../../../test/support/sandbox.ts";
 import { plan } from "../../plan/test/plan-fixture.ts";
 import { applyUnit } from "../src/apply/handlers/units.ts";
+import { UnitBatch } from "../src/apply/unit-batch.ts";
+import { pendingReactions } from "../src/state/markers.ts";
+import { Root } from "../src/system/root.ts";
 
 const restarts = (commands) =>
   commands.flatMap((line) => /^systemctl (?:re)?start --no-block -- (.*)/.exec(line)?.[1] ?? []);
@@ -36,6 +39,32 @@ t.test("only the unit whose input changed restarts, even after a crash in betwee
   system.takeChanges();
   await run();
   t.same(restarts(system.takeChanges()), ["kubelet.service"]);
+});
+
+t.test("the restarts that a stopped run has left pending share one reload", async (t) => {
+  const { sandbox, worker } = await startCluster(t);
+  const { system, run } = inProcess(sandbox, worker);
+  await run();
+  system.takeChanges();
+  const pending = pendingReactions(new Root(worker.root));
+  for (const unit of ["containerd", "kubelet"]) await pending.set(`Service/${unit}.service`);
+  await run();
+  t.same(system.takeChanges(), [
+    "systemctl daemon-reload",
+    "systemctl restart --no-block -- containerd.service",
+    "systemctl restart --no-block -- kubelet.service",
+  ]);
+});
+
+t.test("a unit's file that changes after a reload gets another", async (t) => {
+  const { system, context } = handlerContext(t);
+  const units = new UnitBatch(context.systemd, context.clock, []);
+  const restart = (name) => applyUnit({ name, running: true }, { ...context, units, triggered: true });
+  for (const name of ["a.service", "b.service"]) system.units.set(name, { active: true, enabled: true });
+  await restart("a.service");
+  units.noteFileChanged("File//etc/systemd/system/b.service.d/more.conf");
+  await restart("b.service");
+  t.equal(system.commands.filter((line) => line.includes("daemon-reload")).length, 2);
 });
 
 async function withHook(t, hook, failing) {

@@ -4,7 +4,7 @@ import { type Systemd, UNIT_PROPERTIES, type UnitState } from "../system/systemd
 /** A loaded unit may change by itself, so its state is believed for no longer than this. */
 const FRESH_MS = 1000;
 
-/** Lets the units of one run share their calls to systemd: one to read their states, and one to enable them. */
+/** Lets the units of one run share their calls to systemd: to read their states, to reload, and to enable them. */
 export class UnitBatch {
   readonly #systemd: Systemd;
   readonly #clock: Clock;
@@ -12,6 +12,8 @@ export class UnitBatch {
   readonly #waiting: Set<string>;
   readonly #toEnable = new Set<string>();
   readonly #changedFiles: string[] = [];
+  /** How many of those had changed when the last reload was asked for. */
+  #changesReloaded: number | undefined;
   #read: { at: number; states: Promise<Map<string, UnitState>> } | undefined;
 
   constructor(systemd: Systemd, clock: Clock, units: readonly string[]) {
@@ -49,6 +51,17 @@ export class UnitBatch {
 
   hasFileChanged(name: string): boolean {
     return this.#changedFiles.some((id) => id.endsWith(`/${name}`) || id.includes(`/${name}.d/`));
+  }
+
+  async reload(signal: AbortSignal): Promise<void> {
+    const changes = this.#changedFiles.length;
+    await this.#systemd.reload(signal);
+    this.#changesReloaded = changes;
+  }
+
+  /** Whether systemd has been reloaded since this run, or any before it, last changed a unit's file. */
+  get isReloaded(): boolean {
+    return this.#changesReloaded === this.#changedFiles.length;
   }
 
   /** For when something may have added, started or stopped units. */

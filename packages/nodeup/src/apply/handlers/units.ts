@@ -69,10 +69,10 @@ async function stepsForUnit(
   else if (running && !isRunning(state) && !(task.oncePerBoot && (await hasRun()))) job = "start";
 
   // systemd loads a unit that is new to it when it is first asked for.
-  const reload =
-    state.NeedDaemonReload === "yes" ||
+  const mayBeStale =
     (!unknown && units?.hasFileChanged(name) === true) ||
     (unknown ? !triggered : triggered && (task.triggers?.some(isUnitFile) ?? true));
+  const reload = state.NeedDaemonReload === "yes" || (mayBeStale && (unknown || !units?.isReloaded));
   const starting = state.ActiveState === "activating" || Boolean(state.Job);
   return { name, toggle, job, reload, failed: state.ActiveState === "failed", starting };
 }
@@ -104,7 +104,7 @@ export async function applyUnit(task: UnitTask, context: SystemContext): Promise
     const waits = toggle === "enable" && !task.enableFirst && units;
     if (waits) units.enableLater(name);
     else if (toggle) await take(toggle, systemd.run([toggle, "--no-reload", "--", name], signal));
-    if (reload || (toggle && !waits)) await systemd.reload(signal);
+    if (reload || (toggle && !waits)) await (units ?? systemd).reload(signal);
     if (job) await take(job, systemd.queue(job, name, signal));
     else if (failed && task.optional && task.running) report("it has failed");
     if (task.carriesNetwork && (job || starting)) await waitForNetwork(name, context);
