@@ -1,10 +1,13 @@
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 
-/** The heavy work is all native. V8's optimisers would take over 10 MiB, and CPU that a boot needs, for no gain. */
+/** The heavy work is all native. V8's compilers would take over 10 MiB, and CPU that a boot needs, for no gain. */
 export function skipOptimisers(): void {
+  setFlagsFromString("--no-opt --no-maglev --no-sparkplug");
   // From Node 24, TurboFan recompiles undici's parser unless the last two are given.
-  setFlagsFromString("--liftoff-only --no-opt --no-wasm-tier-up --no-wasm-dynamic-tiering");
+  setFlagsFromString("--liftoff-only --no-wasm-tier-up --no-wasm-dynamic-tiering");
+  // V8 would compile each regular expression twice: to bytecode at its first use, and to machine code at its second.
+  setFlagsFromString("--regexp-tier-up-ticks=0");
 }
 
 /** For a process that stays and mostly sleeps. Left alone, V8 lets garbage double the heap before it collects. */

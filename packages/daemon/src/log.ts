@@ -97,7 +97,8 @@ export function createLog({ stream, clock, verbosity, journal }: LogOptions): Lo
   };
 
   const log: Log = {
-    debug: (message) => void logger.log("debug", message),
+    // winston formats a line before it looks at its level.
+    debug: (message) => void (logger.level === "debug" && logger.log("debug", message)),
     info: (message) => void logger.log("info", message),
     warn: (problem, sameAs) => report("warning", problem, sameAs),
     error: (problem, sameAs) => report("error", problem, sameAs),

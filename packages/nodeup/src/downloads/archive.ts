@@ -1,7 +1,7 @@
 import { Readable, Writable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { DaemonError, errorMessage, GiB, MiB, release, tooLarge, untilAborted, withScope } from "@nodeboot/daemon";
-import { Parser, type ReadEntry } from "tar";
+import type { ReadEntry } from "tar";
 
 const UNPACKED_LIMIT = 4 * GiB;
 const MEMBER_LIMIT = 10_000;
@@ -18,6 +18,8 @@ export async function readArchive(
   visit: MemberVisitor,
   parent: AbortSignal,
 ): Promise<void> {
+  // Loaded late, since a baked join and a reboot unpack nothing.
+  const { Parser } = await import("tar");
   const visits: Promise<void>[] = [];
   let current: ReadEntry | undefined;
   const source = Readable.from(archive, { objectMode: false });

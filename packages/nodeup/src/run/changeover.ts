@@ -1,5 +1,5 @@
 import { rm } from "node:fs/promises";
-import { classify, SILENT_LOG } from "@nodeboot/daemon";
+import { classify, entryAt, SILENT_LOG } from "@nodeboot/daemon";
 import { capabilitiesOf, parseNodeupConfig } from "@nodeboot/kops";
 import {
   accepting,
@@ -19,6 +19,7 @@ import { entriesOf, inTransit } from "../state/ledger-entries.ts";
 import { type LedgerEntry, loadLedger, saveLedger } from "../state/ledger.ts";
 import { loadNodeState } from "../state/node-state.ts";
 import { contentId, discardOriginalsExcept, keepOriginal, originalOf } from "../state/originals.ts";
+import { STORED } from "../state/stored-files.ts";
 import type { Services } from "../system/services.ts";
 
 /** Every image has these, though no package lists them. */
@@ -69,11 +70,12 @@ export async function planChangeover(plan: Plan, machine: Machine, signal: Abort
       [...known.values()].flatMap(({ hashes = [], fromUser, secret }) => (fromUser || secret ? [] : hashes)),
     ),
     async begin() {
+      const hasOriginals = await root.exists(STORED.originals);
       await pLimit(32).map(wanted, async ([place, entry]) => {
         const { path, hashes } = entry;
         if (!hashes || (known.has(place) && !(await isUpgraded(place, entry)))) return;
-        await rm(await originalOf(root, path), { force: true });
-        await keepOriginal(root, path);
+        if (hasOriginals) await rm(await originalOf(root, path), { force: true });
+        if (entryAt(place)) await keepOriginal(root, path);
       });
       await saveLedger(root, [...during, ...dropped]);
     },
