@@ -11,8 +11,18 @@ const POSTJECT = createRequire(import.meta.url).resolve("postject/dist/cli.js");
 
 const [CODE, CACHE] = ["program.cjs", "program.cache"];
 
-/** V8's young generation would start too small for a short join to be quick, and grow too large in a long one. */
-const NODEUP_FLAGS = ["--min-semi-space-size=2", "--max-semi-space-size=2"];
+/** Node never exits if a compiler on another thread is waiting for a garbage collection (nodejs/node#54918). */
+const COMMON_FLAGS = ["--no-concurrent-sparkplug", "--no-concurrent-recompilation"];
+
+const NODEUP_FLAGS = [
+  ...COMMON_FLAGS,
+  // V8's young generation would start too small for a short join to be quick, and grow too large in a long one.
+  "--min-semi-space-size=2",
+  "--max-semi-space-size=2",
+  // Waking other threads costs more than collecting so small a generation.
+  "--no-parallel-scavenge",
+  "--v8-pool-size=1",
+];
 
 /** Node's own code cache holds only the code at the top level. This one holds every function. */
 const MAKE_CACHE = `
@@ -46,7 +56,7 @@ export async function writeExecutable(
   { node, host, tools }: Embedding,
 ): Promise<boolean> {
   const { program, code, chunks } = bundle;
-  const execArgv = program === "nodeup" ? NODEUP_FLAGS : [];
+  const execArgv = program === "nodeup" ? NODEUP_FLAGS : COMMON_FLAGS;
   const stampFile = join(".cache", `${createHash("sha256").update(output).digest("hex").slice(0, 16)}.stamp`);
   const inputs = createHash("sha256")
     .update(

@@ -107,4 +107,18 @@ t.test("a release", { skip }, async (t) => {
     t.match(told, { status: 0, stdout: "commit 0123456789ab", stderr: /^$/ }, "its code cache is accepted");
     t.notMatch(await must(first, "readelf", "--sections", command.at(-1)), ".symtab", "it is stripped");
   }
+  const probe = join(work, "compilers.cjs");
+  writeFileSync(
+    probe,
+    `require("node:v8").setFlagsFromString("--allow-natives-syntax");
+    console.log(eval("%IsConcurrentRecompilationSupported()"), process.execArgv.includes("--no-concurrent-sparkplug"));`,
+  );
+  for (const program of ["nodeup", "protokube", "preflight", "nodeboot"]) {
+    const command = [`NODE_OPTIONS=--require=${probe}`, `./${NAME}-linux-amd64/dist/${program}`, "--version"];
+    t.match(
+      await must(first, ...command),
+      /^false true\n/,
+      `no compiler on another thread can block ${program}'s exit`,
+    );
+  }
 });
