@@ -33,6 +33,11 @@ t.test(
       t.equal(stateOf(`nodeboot version=${version} contents=abc`), "stale");
     for (const text of ["", `nodeboot version=${VERSION}`, `nodeboot version=${VERSION} contents=abd`])
       t.equal(stateOf(text), "stale");
-    t.equal(stateOf(`nodeboot version=${VERSION}`, OURS.replace("any", "control-plane")), "not-adopted");
   },
 );
+
+t.test("an image that is not adopted says only what its name shows", async (t) => {
+  const verdictOn = (name) => judge({ ami: describe(name, { Description: `nodeboot version=${VERSION}` }), needs: {} });
+  t.match(verdictOn(OURS.replace("any", "control-plane")), { state: "not-adopted", reason: /has protokube alone/ });
+  t.match(verdictOn(`hardened-${OURS}`), { state: "not-adopted", reason: /the name of a nodeboot image/ });
+});

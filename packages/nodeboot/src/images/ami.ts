@@ -12,6 +12,8 @@ export interface Ami {
   readonly source: { readonly region: string; readonly id: string; readonly rootDevice?: string } | undefined;
   /** Set if it has nodeboot's nodeup. An image that Packer did not bake from our variables has no `contents`. */
   readonly baked: { readonly version: string | undefined; readonly contents: string | undefined } | undefined;
+  /** It was baked to leave the node to kOps's nodeup. */
+  readonly hasOnlyProtokube?: boolean;
 }
 
 /** The template puts what we need into the description, because an image's tags are hidden from other accounts. */
@@ -39,6 +41,7 @@ export function describeAmi(image: Image, region: string, assumed: BaseName | un
     distribution,
     source: sourceRegion && sourceId ? { region: sourceRegion, id: sourceId, rootDevice } : undefined,
     baked: role === "control-plane" ? undefined : { version: field("version"), contents: field("contents") },
+    hasOnlyProtokube: role === "control-plane",
   };
 }
 

@@ -7,9 +7,11 @@ export interface Verdict {
   readonly reason: string;
 }
 
-export function judge({ ami: { baked }, needs }: Group): Verdict {
+export function judge({ ami: { baked, hasOnlyProtokube }, needs }: Group): Verdict {
   const stale = (reason: string): Verdict => ({ state: "stale", reason });
-  if (!baked) return { state: "not-adopted", reason: "does not have nodeboot's nodeup" };
+  const notAdopted = (reason: string): Verdict => ({ state: "not-adopted", reason });
+  if (hasOnlyProtokube) return notAdopted("has protokube alone; the image below has nodeboot's nodeup too");
+  if (!baked) return notAdopted("does not have the name of a nodeboot image");
   if (!baked.version) return stale("is from before nodeboot 0.2.0; if you gave it a source_ami, give that again");
   if (!baked.contents) return stale("was not baked from this command's variables, so its contents are not known");
   if (baked.contents !== needs.contents) return stale("has other programs or packages than the group needs");
