@@ -55,7 +55,13 @@ t.test("corrupt bytes are not kept, and the error shows no secret of the URL", a
   const error = await fetch(`${url.replace("//", "//user:hunter2@")}?signature=hunter2`).catch((error) => error);
   t.match(error, { code: "ASSET_HASH_MISMATCH", retryable: true });
   t.notMatch(error.message, "hunter2");
+  t.notMatch(error.hint, "cut short");
   t.same(readdirSync(directory), []);
+});
+
+t.test("wrong bytes in a reply without a length are not blamed on the mirror alone", async (t) => {
+  const url = await serve(t, ({ socket }) => socket.end("HTTP/1.0 200 OK\r\n\r\nthe first bytes"));
+  await t.rejects(newCache(t).fetch(url), { code: "ASSET_HASH_MISMATCH", hint: /may have been cut short/ });
 });
 
 t.test("a cut download resumes, through a redirect too", async (t) => {

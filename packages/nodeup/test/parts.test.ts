@@ -1,10 +1,12 @@
 import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Egress, systemClock } from "@nodeboot/daemon";
 import { RecordingLog } from "@nodeboot/sandbox";
 import t from "tap";
 import { startSandbox } from "../../../test/support/sandbox.ts";
 import { AssetCache } from "../src/downloads/cache.ts";
+import { inParts } from "../src/downloads/parts.ts";
 
 const CONTENT = randomBytes(25 * 2 ** 20 + 17);
 const { signal } = new AbortController();
@@ -41,3 +43,13 @@ for (const [name, fault, expected] of [
     t.notOk(assets.callsTo("/latest").some(isPart), "parts follow no redirect again");
   });
 }
+
+t.test("no part is asked for while the disk is the limit", async (t) => {
+  const chunks = Array.from({ length: 20 }, () => Buffer.alloc(2 ** 20));
+  const asked = [];
+  const ask = (range) => (asked.push(range), Promise.reject(new Error("no such part")));
+  const whole = { start: 0, total: 20 * 2 ** 20, ask, received() {}, switched() {} };
+  let written = 0;
+  for await (const { length } of inParts(chunks, whole, signal)) written += await sleep(10, length);
+  t.same([asked, written], [[], whole.total]);
+});

@@ -52,6 +52,8 @@ interface Progress {
   answered: boolean;
   /** The reply had a Content-Encoding that we can undo. */
   encoded: boolean;
+  /** Nothing but the end of the connection marked the end of the reply. */
+  mayBeCut: boolean;
   /** How much longer the file is than it was. */
   gained: number;
 }
@@ -61,7 +63,14 @@ export type Transferred = Readonly<Progress> & ({ readonly sha256: string } | { 
 /** Makes one request, and hashes the file on the way. Throws only on an abort or a fault of our own disk. */
 export async function download(transfer: Transfer, parent: AbortSignal): Promise<Transferred> {
   const { url, path, clock, stallMs } = transfer;
-  const progress: Progress = { parted: false, ranged: false, answered: false, encoded: false, gained: 0 };
+  const progress: Progress = {
+    parted: false,
+    ranged: false,
+    answered: false,
+    encoded: false,
+    mayBeCut: false,
+    gained: 0,
+  };
   const file = path === undefined ? undefined : await open(path, "a+", 0o600);
   let cancelStallCheck = (): void => {};
   try {
@@ -85,6 +94,7 @@ export async function download(transfer: Transfer, parent: AbortSignal): Promise
       const start = statusCode === 206 && headers["content-range"]?.toString().startsWith(`bytes ${held}-`) ? held : 0;
       const total = headers["content-length"] === undefined ? undefined : start + Number(headers["content-length"]);
       if (total !== undefined && total > ASSET_LIMIT) throw oversizeReply(shownUrl(url), ASSET_LIMIT);
+      progress.mayBeCut = total === undefined && headers["transfer-encoding"] === undefined;
       // ext4 writes a file out at once if it was truncated, even if it was empty.
       if (start === 0 && (held > 0 || transfer.xz)) {
         await file?.truncate(0);

@@ -50,7 +50,7 @@ export class Mirror {
         this.#decode = decode;
         return;
       }
-      const failure = "failure" in result ? result.failure : this.#mismatch(result.sha256, sha256);
+      const failure = "failure" in result ? result.failure : this.#mismatch(result, sha256);
       const misread = "sha256" in result || (decode && isDecodingError(failure.cause));
       if (path !== undefined && (misread || failure.code === "TOO_LARGE")) await rm(path, { force: true });
       if (result.parted) {
@@ -76,9 +76,11 @@ export class Mirror {
     }
   }
 
-  #mismatch(found: string, expected: string): DaemonError {
-    return new DaemonError("ASSET_HASH_MISMATCH", `${shownUrl(this.url)} has SHA-256 ${found}, not ${expected}`, {
-      hint: "the mirror or a proxy serves other bytes than the cluster was configured with; nothing of it was installed",
+  #mismatch({ sha256, mayBeCut }: Transferred & { sha256: string }, expected: string): DaemonError {
+    const cause = "the mirror or a proxy serves other bytes than the cluster was configured with";
+    const cut = mayBeCut ? "the reply gave no length, so it may have been cut short; otherwise " : "";
+    return new DaemonError("ASSET_HASH_MISMATCH", `${shownUrl(this.url)} has SHA-256 ${sha256}, not ${expected}`, {
+      hint: `${cut}${cause}; nothing of it was installed`,
     });
   }
 }
