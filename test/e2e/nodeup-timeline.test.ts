@@ -14,6 +14,7 @@ t.test("the timeline marks the chain that held the join up, and outlasts a secon
   t.same(path.slice(0, 5), ["InstanceIdentity", "NodeConfig", "Plan", "SaveConfig", "File//usr/sbin/runc"]);
   t.ok(path.includes("Service/kubelet.service"));
   t.match(stdout, /\| *-+ *\| {3}File\/\/usr\/local\/bin\/kubelet$/m);
+  t.match(stdout, /^The slowest step on that path is File\/\/usr\/sbin\/runc, at \d/m);
   const json = JSON.parse((await worker.nodeup("status", "--output=json").exited).stdout);
   t.same(json.criticalPath, path);
   t.equal(stdout.match(/\|[ #-]{40}\| /g).length, json.tasks.length);

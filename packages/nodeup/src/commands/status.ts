@@ -25,6 +25,12 @@ const FAULTS_SHOWN_WHOLE = 2;
 const BRIEF = 110;
 const TASKS_SHOWN = 3;
 
+const RELEASE_SOURCES = {
+  flag: "according to --kops-release",
+  "user data": "according to the user data",
+  config: "the newest release that the config fits",
+};
+
 /** Checks the node as the agent does. Exits 1 if a check fails. */
 export async function showStatus(
   { output, timeline }: Pick<Options, "output" | "timeline">,
@@ -43,8 +49,8 @@ export async function showStatus(
     expires: new Date(at).toISOString(),
     daysLeft: daysUntil(at, clock.now()),
   }));
-  const { name, source } = (await loadNodeState(root, SILENT_LOG).catch(() => undefined))?.release ?? {};
-  const release = name && { name, source };
+  const saved = (await loadNodeState(root, SILENT_LOG).catch(() => undefined))?.release;
+  const release = saved && { name: saved.name, source: saved.source };
   const broken = findings.find(isFailed);
 
   if (output === "json") {
@@ -62,7 +68,7 @@ export async function showStatus(
   const setUpBy = host.profile.setUpBy ?? (phase === "watching" && "kOps's nodeup");
   row("version", describeBuild("nodeup"));
   if (run?.build && !isDeepStrictEqual(run.build, BUILD)) row("last run by", describeBuild("nodeup", run.build));
-  if (release) row("kOps", `${release.name}, according to the ${release.source}`);
+  if (release) row("kOps", `${release.name}, ${RELEASE_SOURCES[release.source]}`);
   row("phase", `${phase}${run ? `: ${run.summary}` : setUpBy ? `: ${setUpBy} sets this node up` : " in this boot"}`);
   const ready = times.readyMs === undefined ? "" : `, Ready in ${formatDuration(times.readyMs)}`;
   if (times.joinMs !== undefined) row("this boot", `configured in ${formatDuration(times.joinMs)}${ready}`);

@@ -13,7 +13,8 @@ export async function watch(settings: Settings, machine: Host, given: Runtime): 
   if (!given.reexec.inherited && given.reexec.isPossible()) return given.reexec.run(() => ({}));
   preferSmallToFast();
   const host = { ...machine, onlyWatches: true };
-  const summary = `watching a node that ${host.profile.setUpBy ?? "kOps's nodeup"} sets up; nothing is configured`;
+  const { setUpBy } = host.profile;
+  const summary = `watching ${setUpBy ? `a node that ${setUpBy} sets up` : "this node"}; nothing is configured`;
   const { clock, signal } = given;
   // Two monitors would write the same condition and the same files.
   const givesWay = async (): Promise<boolean> => {

@@ -36,5 +36,10 @@ export function drawTimeline(run: RunStatus): string[] {
     return `${times} |${bar.padEnd(WIDTH)}| ${critical.has(id) ? "*" : " "} ${id}${endMs === undefined ? " (unfinished)" : ""}${retries}`;
   };
   const scale = `0${formatDuration(run.elapsedMs).padStart(WIDTH - 1)}`;
-  return [`    start     took |${scale}| * the critical path`, ...run.tasks.map(row)];
+  const took = ({ startMs, endMs = run.elapsedMs }: TaskStatus): number => endMs - startMs;
+  const [slowest] = run.tasks.filter(({ id }) => critical.has(id)).sort((a, b) => took(b) - took(a));
+  const verdict = slowest
+    ? [`The slowest step on that path is ${slowest.id}, at ${formatDuration(took(slowest))}.`]
+    : [];
+  return [`    start     took |${scale}| * the critical path`, ...run.tasks.map(row), ...verdict];
 }
