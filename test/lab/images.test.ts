@@ -100,6 +100,11 @@ await t.test("what it cannot cover is named, and the rest is reported", async (t
     t.match(await nodeboot(...args), { code: 2, stderr: "USAGE" }, args.join(" "));
 });
 
+/** Notes the bake's command line, and links to its inputs, so that their blocks can be read once they are deleted. */
+const SPY_ON_BAKE = `mkdir /var/tmp/spy; cd /var/tmp/spy
+until pgrep --list-full --full '^/usr/local/bin/nodeup bake' >command; do sleep 0.1; done
+ln ../nodeboot/{nodeupconfig.yaml,user-data} .`;
+
 await t.test("Packer bakes distinct, tagged and shared images from those variables", async (t) => {
   const [, plain, tools] = (await report(...STORES)).images;
   const [{ SubnetId }] = (await aws.ec2In(REGION).send(new DescribeSubnetsCommand())).Subnets;
@@ -109,8 +114,11 @@ await t.test("Packer bakes distinct, tagged and shared images from those variabl
     ...{ subnet_id: SubnetId, ssh_interface: "public_ip", bake_timeout: "45m" },
   };
   const [first, second] = await Promise.all(
-    [plain, tools].map(({ variablesFile: file }) => aws.build(lab, { file, ...common })),
+    [plain, tools].map(({ variablesFile: file }) => aws.build(lab, { file, ...common }, SPY_ON_BAKE)),
   );
+  t.match(first.root.read("/var/tmp/spy/command"), "--task-timeout=45m");
+  for (const name of ["nodeupconfig.yaml", "user-data"])
+    t.match(first.root.read(`/var/tmp/spy/${name}`), /^\0+$/, `the blocks of ${name} are overwritten`);
   t.same([first.root.exists("/usr/bin/hello"), second.root.exists("/usr/bin/hello")], [false, true]);
   t.has(
     aws.requests.findLast(({ Action }) => Action === "RunInstances"),

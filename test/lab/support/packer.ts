@@ -92,8 +92,11 @@ export async function startPacker(t: Test) {
     });
   }
 
-  /** moto's instance does not exist, so Packer is sent to a guest, as the sudo user that cloud-init has made. */
-  async function build(lab: Lab, variables: Record<string, string>) {
+  /**
+   * moto's instance does not exist, so Packer is sent to a guest, as the sudo user that cloud-init has made.
+   * The script `meanwhile` runs in that guest during the build.
+   */
+  async function build(lab: Lab, variables: Record<string, string>, meanwhile = "true") {
     const userData = `#cloud-config\nssh_authorized_keys: [${readFileSync(`${lab.sshKey}.pub`, "utf8").trim()}]\n`;
     const builder = await lab.addWorker();
     const root = await GuestRoot.create(lab, builder, { userData });
@@ -102,6 +105,7 @@ export async function startPacker(t: Test) {
     await guest.sh(
       "for folder in /tmp /var/tmp; do mount --bind $folder $folder; mount -o remount,bind,noexec $folder; done",
     );
+    await guest.sh(`cat >/run/meanwhile.sh <<'E'\n${meanwhile}\nE\nsystemd-run bash /run/meanwhile.sh`);
     const login = { ssh_host: guest.address, ssh_username: "debian", ssh_private_key_file: lab.sshKey };
     const output = await packer("build", { distribution: "debian-13", ...login, ...variables });
     await guest.stop();
