@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
-import { constants, copyFile, lstat, mkdir, readdir, readFile, readlink, rm, symlink } from "node:fs/promises";
-import { dirname, join, relative } from "node:path";
+import { constants, copyFile, lstat, mkdir, readdir, readFile, readlink, rename, rm, symlink } from "node:fs/promises";
+import { basename, dirname, join, relative } from "node:path";
 import { commitStaged, discardStaged, entryAt, MiB, stageFile, stagingPath, unlessMissing } from "@nodeboot/daemon";
 import { GENERATED } from "@nodeboot/plan/core";
 import { hashFile } from "../downloads/hash-file.ts";
@@ -10,6 +10,8 @@ import { STORED } from "./stored-files.ts";
 
 /** A copy of each file or link that was there before we first wrote its path. */
 const ORIGINALS = STORED.originals;
+/** Ends the name of a copy that could not be put back. Only the operator removes it. */
+const LEFT = ".left";
 
 export function hashOf(content: string | Uint8Array): string {
   return createHash("sha256").update(content).digest("hex");
@@ -40,9 +42,17 @@ export async function keepOriginal(root: Root, path: string): Promise<void> {
   await copyEntry(located, original);
 }
 
+/** Takes the original of `path` out of nodeup's care. Returns where it is on the machine, if there is one. */
+export async function keepForOperator(root: Root, path: string): Promise<string | undefined> {
+  const original = await originalOf(root, path);
+  await unlessMissing(rename(original, original + LEFT));
+  return entryAt(original + LEFT) && `${ORIGINALS}/${basename(original)}${LEFT}`;
+}
+
 export async function discardOriginalsExcept(root: Root, paths: readonly string[]): Promise<void> {
   const directory = await root.locate(ORIGINALS);
-  const unwanted = new Set((await unlessMissing(readdir(directory)))?.map((name) => join(directory, name)));
+  const names = (await unlessMissing(readdir(directory))) ?? [];
+  const unwanted = new Set(names.filter((name) => !name.endsWith(LEFT)).map((name) => join(directory, name)));
   for (const path of unwanted.size > 0 ? paths : []) unwanted.delete(await originalOf(root, path));
   for (const original of unwanted) await rm(original, { force: true });
 }

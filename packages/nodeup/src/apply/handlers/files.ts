@@ -38,7 +38,7 @@ export async function checkFile(task: FileTask, context: CheckContext): Promise<
 }
 
 export async function applyFile(task: FileTask, context: FileContext): Promise<Outcome> {
-  const { root, beforeChange } = context;
+  const { root, log, beforeChange } = context;
   const located = await root.locateEntry(task.path);
   const fault = await fileFault(root, task);
   if (!fault) {
@@ -48,7 +48,9 @@ export async function applyFile(task: FileTask, context: FileContext): Promise<O
   if (fault !== "attributes") await keepLateOriginal(task, context);
   if (fault === "content") await beforeChange();
   await makeDirectory(dirname(located), 0o755, dirname(task.path));
+  const replaces = fault === "content" && entryAt(located) !== undefined;
   await writeFileAtomic(located, task.content, task);
+  if (replaces) log.info(`replaced the content of ${task.path}`);
   return "changed";
 }
 

@@ -1,8 +1,8 @@
 import { lstat, rm, rmdir } from "node:fs/promises";
 import { basename, dirname } from "node:path";
-import { discardStaged, errorCode, flushPath, unlessMissing } from "@nodeboot/daemon";
+import { discardStaged, entryAt, errorCode, flushPath, unlessMissing } from "@nodeboot/daemon";
 import { pinPath, type RemovalTask } from "@nodeboot/plan";
-import { contentId, copyEntry, originalOf } from "../../state/originals.ts";
+import { contentId, copyEntry, keepForOperator, originalOf } from "../../state/originals.ts";
 import type { Root } from "../../system/root.ts";
 import { versionSetAside } from "../packaged-files.ts";
 import type { Change, CheckContext, FileContext, Outcome } from "./handler.ts";
@@ -23,10 +23,12 @@ async function removalStep(
   const [located, kept] = [await root.locateEntry(path), await originalOf(root, path)];
   const copy = versionSetAside(located, kept) ?? kept;
   const [present, original] = [await contentId(located, signal), await contentId(copy, signal)];
-  if (present === undefined) return undefined;
+  if (present === undefined && !original) return undefined;
   if (present === original && (await lstat(located)).mode === (await lstat(copy)).mode) return undefined;
   const dropped = `${path}, which the config no longer holds`;
-  if (present !== original && hashes && !hashes.includes(present))
+  if (present === undefined && !entryAt(dirname(located)))
+    return { action: "leave", summary: `leave ${dropped}: its directory has gone` };
+  if (present !== undefined && present !== original && hashes && !hashes.includes(present))
     return { action: "leave", summary: `leave ${dropped}: something else has changed it since nodeup wrote it` };
   const version = copy === kept ? "original" : "package's version";
   if (original) return { action: "restore", from: copy, summary: `put back the ${version} of ${dropped}` };
@@ -41,7 +43,9 @@ export async function applyRemoval(task: RemovalTask, context: FileContext): Pro
   const located = await root.locateEntry(task.path);
   await unlessMissing(discardStaged(located));
   if (step?.action === "leave") {
-    const hint = "remove or correct it by hand; nodeup no longer looks after it";
+    const original = await keepForOperator(root, task.path);
+    const kept = original ? `; the file that it once replaced is kept as ${original}` : "";
+    const hint = `remove or correct it by hand; nodeup no longer looks after it${kept}`;
     log.warn({ code: "FILE_LEFT", message: step.summary, hint });
     return "unchanged";
   }
