@@ -105,6 +105,8 @@ export function renderFindings(program: string, findings: readonly Finding[], ou
     const row = `${(result === "failed" ? "FAILED" : result).padEnd(8)}${name.padEnd(width)}  ${evidence}`;
     return code ? `${row} [${code}]${fix ? `\n${" ".repeat(width + 10)}fix: ${fix}` : ""}` : row;
   });
-  const verdict = json.firstBroken ? `The first failed check is: ${json.firstBroken}` : "No check has failed.";
+  const blocked = findings.filter((finding) => finding.result === "skipped" && finding.why === "blocked").length;
+  const noFailure = `No check has failed.${blocked > 0 ? ` Checks that could not be made yet: ${blocked}.` : ""}`;
+  const verdict = json.firstBroken ? `The first failed check is: ${json.firstBroken}` : noFailure;
   return `${describeBuild(program)}\n\n${rows.join("\n")}\n\n${verdict}`;
 }

@@ -79,8 +79,10 @@ export default {
     await s.check();
     s.note("Both hang");
     const servers = [await s.listen(10248), await s.listen(CONTAINERD_SOCKET)];
-    await s.record("status", async () => {
+    await s.record("status", async (run) => {
       await until(() => servers.every(({ sockets }) => sockets.length > 0));
+      // IMDS has two seconds to give its time, and must have done so before the clock moves.
+      await until(() => !run.timers().includes(2000));
       await s.clock.advance(10_000);
     });
   },

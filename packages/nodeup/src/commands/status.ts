@@ -74,7 +74,10 @@ export async function showStatus(
   if (times.joinMs !== undefined) row("this boot", `configured in ${formatDuration(times.joinMs)}${ready}`);
   if (run) {
     const age = formatDuration(clock.now() - run.startedAt);
-    row("last run", `began ${age} ago, and has taken ${formatDuration(run.elapsedMs)}`);
+    row(
+      "last run",
+      `began ${age} ago, and ${run.phase === "joining" ? "has taken" : "took"} ${formatDuration(run.elapsedMs)}`,
+    );
   }
   const [soonest] = certificates.toSorted((a, b) => a.daysLeft - b.daysLeft);
   if (soonest) {

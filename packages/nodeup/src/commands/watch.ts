@@ -14,7 +14,7 @@ export async function watch(settings: Settings, machine: Host, given: Runtime): 
   preferSmallToFast();
   const host = { ...machine, onlyWatches: true };
   const { setUpBy } = host.profile;
-  const summary = `watching ${setUpBy ? `a node that ${setUpBy} sets up` : "this node"}; nothing is configured`;
+  const summary = `watching ${setUpBy ? `a node that ${setUpBy} sets up` : "this node"}, and changing nothing`;
   const { clock, signal } = given;
   // Two monitors would write the same condition and the same files.
   const givesWay = async (): Promise<boolean> => {

@@ -100,7 +100,7 @@ export class CommandError extends DaemonError {
   constructor(argv: Argv, result: ExecResult) {
     const tail = (result.stderr.trim() || result.stdout.trim()).split("\n").slice(-LINES_QUOTED).join(" | ");
     const ending = result.status === null ? "was killed" : `exited ${result.status}`;
-    super("COMMAND_FAILED", `\`${argv.join(" ")}\` ${ending}: ${tail}`);
+    super("COMMAND_FAILED", `\`${argv.join(" ")}\` ${ending}: ${tail || "it printed nothing"}`);
     this.result = result;
   }
 }
