@@ -22,7 +22,8 @@ const KINDS = {
   greedy: {
     script: "/bin/busybox sleep 2; exec /bin/busybox dd if=/dev/zero of=/dev/null bs=200M count=1",
     resources: { limits: { memory: "32Mi" } },
-    isDone: (pod) => endOf(pod)?.reason === "OOMKilled",
+    // On a busy node containerd can miss the kernel's event, and then does not give the reason as OOMKilled.
+    isDone: (pod) => endOf(pod)?.exitCode === 137,
   },
   // Where the agent looks for the pods that the node needs.
   crashing: {
