@@ -2,7 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { TimeoutError } from "@nodeboot/daemon";
 import { FakeClock, RecordingLog, until } from "@nodeboot/sandbox";
 import t from "tap";
-import { createExec } from "../src/system/exec.ts";
+import { createExec, mustRun } from "../src/system/exec.ts";
 import { Root } from "../src/system/root.ts";
 
 const clock = new FakeClock();
@@ -16,6 +16,12 @@ t.test("arguments stay text, and children cannot speak to systemd", async (t) =>
   );
   t.same(result, { status: 3, stdout: "$(id); x []\n", stderr: "" });
   await t.rejects(exec(["no-such-program"], new AbortController()), { code: "COMMAND_MISSING" });
+});
+
+t.test("a failed command is quoted, or is said to have been silent", async (t) => {
+  const fail = (script) => mustRun(exec, ["sh", "-c", script], new AbortController());
+  await t.rejects(fail("echo out; echo why >&2; exit 3"), { code: "COMMAND_FAILED", message: /exited 3: why$/ });
+  await t.rejects(fail("exit 3"), { code: "COMMAND_FAILED", message: /exited 3: it printed nothing$/ });
 });
 
 t.test("a deadline kills a child that ignores SIGTERM, and its own child", async (t) => {
