@@ -1,5 +1,5 @@
 import { X509Certificate } from "node:crypto";
-import { cpSync, rmSync } from "node:fs";
+import { chmodSync, cpSync, rmSync } from "node:fs";
 import { until } from "@nodeboot/sandbox";
 import t from "tap";
 import { inProcess } from "../support/in-process.ts";
@@ -47,6 +47,49 @@ t.test("a second run restarts nothing, and clears what a kill left beside finish
   await node.run();
   t.same(node.system.takeChanges(), []);
   t.same(snapshot(worker), before);
+});
+
+t.test("a run logs each file whose content it replaces, and no other", async (t) => {
+  const { worker } = await startCluster(t);
+  const replaced = async () => {
+    const { status, stderr } = await worker.nodeup().exited;
+    t.equal(status, 0);
+    return [...stderr.matchAll(/replaced the content of (\S+)/g)].map(([, path]) => path).sort();
+  };
+  t.same(await replaced(), []);
+  const [commented, edited] = ["/etc/containerd/config.toml", "/etc/sysconfig/kubelet"];
+  const binaries = ["/usr/bin/containerd", "/usr/local/bin/kubelet"];
+  worker.write(commented, `# An operator's comment.\n${worker.read(commented)}`);
+  for (const path of [edited, ...binaries]) {
+    rmSync(worker.path(path));
+    worker.write(path, "something else");
+  }
+  chmodSync(worker.path("/usr/bin/ctr"), 0o700);
+  rmSync(worker.path("/usr/sbin/runc"));
+  t.same(await replaced(), [commented, edited, ...binaries]);
+});
+
+t.test("an original is kept and named when its replacement has been deleted or edited", async (t) => {
+  const { worker } = await startCluster(t);
+  const runWith = async (FileAssets) => {
+    worker.configure((config) => Object.assign(config, { FileAssets }));
+    return (await worker.nodeup().exited).stderr;
+  };
+  const paths = ["/etc/deleted", "/etc/edited", "/etc/gone/with-its-directory"];
+  for (const path of paths) worker.write(path, `the image's ${path}`);
+  await runWith(paths.map((path) => ({ path, content: "ours" })));
+  for (const path of ["/etc/deleted", "/etc/gone"]) rmSync(worker.path(path), { recursive: true });
+  worker.write("/etc/edited", "an edit");
+  const dropped = await runWith([]);
+  t.notMatch(await runWith([]), "FILE_LEFT");
+  t.match(dropped, "leave /etc/deleted, which the config no longer holds: something else has deleted it");
+  t.same([worker.exists("/etc/deleted"), worker.exists("/etc/gone")], [false, false]);
+  t.equal(worker.read("/etc/edited"), "an edit");
+  const kept = [...dropped.matchAll(/is kept as (\S+\.left)/g)].map(([, path]) => worker.read(path));
+  t.same(
+    kept.sort(),
+    paths.map((path) => `the image's ${path}`),
+  );
 });
 
 for (const author of ["us", "kOps"]) {

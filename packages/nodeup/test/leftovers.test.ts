@@ -53,21 +53,6 @@ for (const hasLedger of [true, false]) {
   });
 }
 
-t.test("an original is not lost when its replacement has been deleted or edited", async (t) => {
-  const { worker, log, runWith } = await setUp(t);
-  const paths = ["/etc/deleted", "/etc/edited", "/etc/gone/with-its-directory"];
-  for (const path of paths) worker.write(path, `the image's ${path}`);
-  await runWith({ FileAssets: paths.map((path) => ({ path, content: "ours" })) });
-  for (const path of paths) t.match(log.text, `replaced the content of ${path}`);
-  for (const path of ["/etc/deleted", "/etc/gone"]) rmSync(worker.path(path), { recursive: true });
-  worker.write("/etc/edited", "an edit");
-  for (let runs = 0; runs < 2; runs++) await runWith({ FileAssets: [] });
-  t.same([worker.read("/etc/deleted"), worker.read("/etc/edited")], ["the image's /etc/deleted", "an edit"]);
-  t.notOk(existsSync(worker.path("/etc/gone")));
-  const kept = [...JSON.stringify(log).matchAll(/is kept as (\S+\.left)/g)].map(([, path]) => worker.read(path));
-  t.same([...new Set(kept)].sort(), ["the image's /etc/edited", "the image's /etc/gone/with-its-directory"]);
-});
-
 t.test("a worker's new config brings new certificates, and so restarts kubelet", async (t) => {
   const { worker, runWith } = await setUp(t);
   await runWith();

@@ -50,7 +50,7 @@ async function fixInPlace(
 }
 
 export async function applyAsset(task: AssetTask, context: FileContext): Promise<Outcome> {
-  const { root, cache, signal, beforeChange } = context;
+  const { root, cache, log, signal, beforeChange } = context;
   const { path, mode, source } = task;
   const fixed = await fixInPlace(await alterationsForRun(task, context), mode, root);
   if (fixed) return fixed;
@@ -63,6 +63,7 @@ export async function applyAsset(task: AssetTask, context: FileContext): Promise
   const cached = await cache.fetch(source, signal);
   const located = await root.locateEntry(path);
   await beforeChange();
+  const replaces = entryAt(located) !== undefined;
   // A link would keep the cache's SELinux label.
   const mayLink = !(await root.exists("/etc/selinux/config")) && !(await root.exists("/sys/fs/selinux/enforce"));
   if (!mayLink || !(await stageLink(cached, located)))
@@ -72,6 +73,7 @@ export async function applyAsset(task: AssetTask, context: FileContext): Promise
   } finally {
     await discardStaged(located);
   }
+  if (replaces) log.info(`replaced the content of ${path}`);
   return "changed";
 }
 
@@ -106,7 +108,7 @@ async function stageLink(cached: string, located: string): Promise<boolean> {
 
 /** Stages every member before it installs any, so that a bad archive leaves the old set whole. */
 export async function applyArchive(task: ArchiveTask, context: FileContext): Promise<Outcome> {
-  const { root, cache, signal } = context;
+  const { root, cache, log, signal } = context;
   const damaged = await alterationsForRun(task, context);
   const fixed = await fixInPlace(damaged, task.mode, root);
   if (fixed) return fixed;
@@ -151,14 +153,19 @@ export async function applyArchive(task: ArchiveTask, context: FileContext): Pro
       throw unusable(what, `it does not hold ${missing.join(", ") || task.members}`);
 
     const places: string[] = [];
+    const replaced: string[] = [];
     for (const { path, located, sha256 } of staged.values()) {
       const altered = await compare(root, { path, sha256 }, task.mode, signal);
-      if (altered && !altered.contentIsRight) await context.beforeChange();
+      if (altered && !altered.contentIsRight) {
+        await context.beforeChange();
+        if (entryAt(located)) replaced.push(path);
+      }
       if (altered) places.push(located);
       // Before the receipt, because no later run looks for staged members once there is one.
       else await discardStaged(located);
     }
     await install(places, [...staged.values(), ...overridden], task, context);
+    for (const path of replaced) log.info(`replaced the content of ${path}`);
     return places.length > 0 ? "changed" : "unchanged";
   } finally {
     await discard();

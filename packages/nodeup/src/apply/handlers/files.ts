@@ -48,7 +48,7 @@ export async function applyFile(task: FileTask, context: FileContext): Promise<O
   if (fault !== "attributes") await keepLateOriginal(task, context);
   if (fault === "content") await beforeChange();
   await makeDirectory(dirname(located), 0o755, dirname(task.path));
-  const replaces = fault === "content" && entryAt(located) !== undefined;
+  const replaces = fault !== "attributes" && entryAt(located) !== undefined;
   await writeFileAtomic(located, task.content, task);
   if (replaces) log.info(`replaced the content of ${task.path}`);
   return "changed";

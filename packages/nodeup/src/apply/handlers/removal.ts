@@ -1,6 +1,6 @@
 import { lstat, rm, rmdir } from "node:fs/promises";
 import { basename, dirname } from "node:path";
-import { discardStaged, entryAt, errorCode, flushPath, unlessMissing } from "@nodeboot/daemon";
+import { discardStaged, errorCode, flushPath, unlessMissing } from "@nodeboot/daemon";
 import { pinPath, type RemovalTask } from "@nodeboot/plan";
 import { contentId, copyEntry, keepForOperator, originalOf } from "../../state/originals.ts";
 import type { Root } from "../../system/root.ts";
@@ -26,9 +26,8 @@ async function removalStep(
   if (present === undefined && !original) return undefined;
   if (present === original && (await lstat(located)).mode === (await lstat(copy)).mode) return undefined;
   const dropped = `${path}, which the config no longer holds`;
-  if (present === undefined && !entryAt(dirname(located)))
-    return { action: "leave", summary: `leave ${dropped}: its directory has gone` };
-  if (present !== undefined && present !== original && hashes && !hashes.includes(present))
+  if (present === undefined) return { action: "leave", summary: `leave ${dropped}: something else has deleted it` };
+  if (present !== original && hashes && !hashes.includes(present))
     return { action: "leave", summary: `leave ${dropped}: something else has changed it since nodeup wrote it` };
   const version = copy === kept ? "original" : "package's version";
   if (original) return { action: "restore", from: copy, summary: `put back the ${version} of ${dropped}` };
