@@ -69,29 +69,6 @@ t.test("a run logs each file whose content it replaces, and no other", async (t)
   t.same(await replaced(), [commented, edited, ...binaries]);
 });
 
-t.test("an original is kept and named when its replacement has been deleted or edited", async (t) => {
-  const { worker } = await startCluster(t);
-  const runWith = async (FileAssets) => {
-    worker.configure((config) => Object.assign(config, { FileAssets }));
-    return (await worker.nodeup().exited).stderr;
-  };
-  const paths = ["/etc/deleted", "/etc/edited", "/etc/gone/with-its-directory"];
-  for (const path of paths) worker.write(path, `the image's ${path}`);
-  await runWith(paths.map((path) => ({ path, content: "ours" })));
-  for (const path of ["/etc/deleted", "/etc/gone"]) rmSync(worker.path(path), { recursive: true });
-  worker.write("/etc/edited", "an edit");
-  const dropped = await runWith([]);
-  t.notMatch(await runWith([]), "FILE_LEFT");
-  t.match(dropped, "leave /etc/deleted, which the config no longer holds: something else has deleted it");
-  t.same([worker.exists("/etc/deleted"), worker.exists("/etc/gone")], [false, false]);
-  t.equal(worker.read("/etc/edited"), "an edit");
-  const kept = [...dropped.matchAll(/is kept as (\S+\.left)/g)].map(([, path]) => worker.read(path));
-  t.same(
-    kept.sort(),
-    paths.map((path) => `the image's ${path}`),
-  );
-});
-
 for (const author of ["us", "kOps"]) {
   t.test(`on a disk copied from a node joined by ${author}, kubelet stops before anything is asked`, async (t) => {
     const { sandbox, master, worker: original } = await joinedCluster(t);

@@ -76,6 +76,10 @@ t.test("a CNI binary that the network plugin has replaced stays, and needs no mi
   worker.write(other, "");
   await runWith();
   t.same([worker.read(replaced), worker.read(other)], ["the plugin's build", original], "an empty one is repaired");
+  // Another archive has no receipt yet.
+  rmSync(worker.path("/var/lib/nodeup/installed"), { recursive: true });
+  await runWith();
+  t.not(worker.read(replaced), "the plugin's build");
 });
 
 t.test("a worker on a copy of a control plane's disk keeps none of its keys", async (t) => {

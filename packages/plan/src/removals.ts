@@ -29,8 +29,8 @@ export function withRemovals(tasks: readonly Task[], leftovers: readonly Leftove
     return { id: `Retire/${name}`, kind: "unit", name, enabled: false, running, optional: true, after: first };
   });
   const removals = leftovers.map(
-    ({ path, hashes, belongsToSystem }) =>
-      ({ id: removalId(path), kind: "removal", path, hashes, belongsToSystem, after: [] }) satisfies Task,
+    ({ path, place, hashes, belongsToSystem }) =>
+      ({ id: removalId(path), kind: "removal", path, place, hashes, belongsToSystem, after: [] }) satisfies Task,
   );
   // Such as chrony, once its own settings are back: it restarts only if it runs.
   const formerReaders = [...new Set(leftovers.flatMap(({ readers }) => readers))]

@@ -43,6 +43,8 @@ export interface FileTask {
 export interface RemovalTask {
   readonly kind: "removal";
   readonly path: string;
+  /** Where links led that path when the file was first written, if elsewhere. */
+  readonly place?: string | undefined;
   /** Of the contents that we wrote. Without them, any content is ours. */
   readonly hashes?: readonly string[] | undefined;
   /** The system needs a file here, so it is left unless the original can be put back. */

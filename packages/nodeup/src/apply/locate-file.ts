@@ -13,6 +13,6 @@ export async function locateFile(root: Root, path: string): Promise<{ located: s
 export function inTheWay(path: string, wanted: string): DaemonError {
   return new DaemonError("PATH_OCCUPIED", `${path} must be a ${wanted}, but something else is in its way`, {
     retryable: false,
-    hint: "remove it from the image, or change the fileAsset's path",
+    hint: "move that away, here and in the image if it came from there, or change the fileAsset's path",
   });
 }

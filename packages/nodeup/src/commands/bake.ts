@@ -113,7 +113,7 @@ async function removePackageSources(tasks: readonly Task[], { root }: Services):
   const { signal } = new AbortController();
   const sources = tasks.filter((task) => task.kind === "file");
   for (const task of sources) {
-    const [located, original] = [await root.locateEntry(task.path), await originalOf(root, task.path)];
+    const [located, original] = [await root.locateEntry(task.path), await originalOf(root, task)];
     if ((await contentId(located, signal)) !== hashOf(task.content)) continue;
     await wipe(located);
     if (entryAt(original)) await copyEntry(original, located);

@@ -15,7 +15,9 @@ import {
 } from "@nodeboot/plan";
 import pLimit from "p-limit";
 import { isAsPackaged, isPackaged } from "../apply/packaged-files.ts";
+import { readReceipt } from "../apply/receipts.ts";
 import { entriesOf, inTransit } from "../state/ledger-entries.ts";
+import { atWrittenFile, withPlace } from "../state/ledger-places.ts";
 import { type LedgerEntry, loadLedger, saveLedger } from "../state/ledger.ts";
 import { loadNodeState } from "../state/node-state.ts";
 import { contentId, discardOriginalsExcept, keepOriginal, originalOf } from "../state/originals.ts";
@@ -45,8 +47,10 @@ export async function planChangeover(plan: Plan, machine: Machine, signal: Abort
   // By place, because /lib/x and /usr/lib/x are one file.
   const byPlace = async (entries: readonly LedgerEntry[]): Promise<Map<string, LedgerEntry>> =>
     new Map(await pLimit(32).map(entries, async (entry) => [await root.locateEntry(entry.path), entry] as const));
-  const known = await byPlace((await loadLedger(root, log)) ?? (await inheritedEntries(plan, machine)));
+  const stored = (await loadLedger(root, log)) ?? (await inheritedEntries(plan, machine));
+  const known = await byPlace(await pLimit(32).map(stored, (entry) => atWrittenFile(root, entry, signal)));
   const wanted = await byPlace(entriesOfPlan(plan));
+  for (const [place, entry] of wanted) wanted.set(place, withPlace(root, entry, place, known.get(place)));
   const dropped = [...known].flatMap(([place, entry]) => (wanted.has(place) ? [] : entry));
   const during = [...wanted].map(([place, entry]) => inTransit(known.get(place), entry));
 
@@ -54,9 +58,8 @@ export async function planChangeover(plan: Plan, machine: Machine, signal: Abort
   const tasks = plan.tasks.map((task) =>
     task.kind === "file" && unsettled.has(task.path) ? { ...task, keepsOtherThan: unsettled.get(task.path) } : task,
   );
-  const leftovers = await pLimit(4).map(withoutThoseInUse(dropped, plan), (entry) =>
-    asLeftover(entry, plan, machine, signal),
-  );
+  const toUndo = await withoutEditedMembers(withoutThoseInUse(dropped, plan), plan, machine, signal);
+  const leftovers = await pLimit(4).map(toUndo, (entry) => asLeftover(entry, plan, machine, signal));
   // What a package has put over a file of ours is about to be overwritten, and is the original from now on.
   const isUpgraded = async (place: string, { path }: LedgerEntry): Promise<boolean> => {
     const [written, present] = [known.get(place)?.hashes, await contentId(place, signal)];
@@ -74,7 +77,7 @@ export async function planChangeover(plan: Plan, machine: Machine, signal: Abort
       await pLimit(32).map(wanted, async ([place, entry]) => {
         const { path, hashes } = entry;
         if (!hashes || (known.has(place) && !(await isUpgraded(place, entry)))) return;
-        if (hasOriginals) await rm(await originalOf(root, path), { force: true });
+        if (hasOriginals) await rm(await originalOf(root, entry), { force: true });
         if (entryAt(place)) await keepOriginal(root, path);
       });
       await saveLedger(root, [...during, ...dropped]);
@@ -82,10 +85,7 @@ export async function planChangeover(plan: Plan, machine: Machine, signal: Abort
     async end() {
       const entries = [...wanted].map(([place, entry]) => ({ ...entry, inherited: known.get(place)?.inherited }));
       await saveLedger(root, entries);
-      await discardOriginalsExcept(
-        root,
-        entries.map(({ path }) => path),
-      );
+      await discardOriginalsExcept(root, entries);
     },
   };
 }
@@ -126,22 +126,40 @@ function withoutThoseInUse(dropped: readonly LedgerEntry[], { tasks }: Plan): Le
   return dropped.filter(({ path, readers }) => /\.d\/[^/]+$/.test(path) || !readers.some((id) => inUse.includes(id)));
 }
 
+/** An archive takes its member's path back, and repairs what is there as it does any binary. So it is not "left". */
+async function withoutEditedMembers(
+  dropped: readonly LedgerEntry[],
+  { tasks }: Plan,
+  { root }: Machine,
+  signal: AbortSignal,
+): Promise<readonly LedgerEntry[]> {
+  if (dropped.length === 0) return dropped;
+  const receipts = await Promise.all(tasks.flatMap((task) => (task.kind === "archive" ? readReceipt(root, task) : [])));
+  const members = new Set(receipts.flatMap((files = []) => files.map(({ path }) => path)));
+  const rest: LedgerEntry[] = [];
+  for (const entry of dropped) {
+    const present = members.has(entry.path) && (await contentId(await root.locateEntry(entry.path), signal));
+    if (present === false || entry.hashes?.includes(present ?? "")) rest.push(entry);
+  }
+  return rest;
+}
+
 function isWanted(unit: string, tasks: readonly Task[]): boolean {
   return tasks.some((task) => task.kind === "unit" && task.name === unit && task.running !== false);
 }
 
 async function asLeftover(entry: LedgerEntry, plan: Plan, machine: Machine, signal: AbortSignal): Promise<Leftover> {
-  const { path, hashes, readers, unit, settled, inherited } = entry;
+  const { path, place, hashes, readers, unit, settled, inherited } = entry;
   const { root } = machine;
   const belongsToSystem =
     inherited === "shipped" ||
     (inherited === "unknown" && SYSTEM_FILES.test(path)) ||
     // A package may have come after the file. A key is ours whatever claims its path.
     (hashes !== undefined && (await isPackaged(path, plan.input.facts.distribution, { ...machine, signal })));
-  const leftover = { path, hashes, readers, belongsToSystem };
+  const leftover = { path, place, hashes, readers, belongsToSystem };
   // A unit that the image had before us is not ours to stop.
   if (!unit || belongsToSystem || isWanted(unit, plan.tasks)) return leftover;
-  if (await contentId(await originalOf(root, path), signal)) return leftover;
+  if (await contentId(await originalOf(root, entry), signal)) return leftover;
   const written = settled || hashes?.includes((await contentId(await root.locateEntry(path), signal)) ?? "");
   return written ? { ...leftover, retires: unit } : leftover;
 }

@@ -7,6 +7,8 @@ const FORMAT_VERSION = 1;
 
 const Entry = z.object({
   path: z.string(),
+  /** Where links led that path when the file was first written, if elsewhere. */
+  place: z.optional(z.string()),
   /** Each content of ours that the file may hold. Absent for a key or certificate, which is ours whatever it holds. */
   hashes: z.optional(z.array(z.string())),
   /** The tasks that act again when it changes. */

@@ -25,15 +25,25 @@ export async function contentId(located: string, signal: AbortSignal): Promise<s
   return stats.isFile() ? hashFile(located, signal) : "not a file";
 }
 
-/** Where the original of `path` is, or would be. Every name of one file leads to the same place. */
-export async function originalOf(root: Root, path: string): Promise<string> {
-  const name = fileNameFor(relative(root.directory, await root.locateEntry(path)));
-  return join(await root.locate(ORIGINALS), name);
+/** A file of ours. It has a `place` if a link led its path elsewhere when it was first written. */
+interface Written {
+  readonly path: string;
+  readonly place?: string | undefined;
+}
+
+/**
+ * Where the original of a file is, or would be. It is named after the place that it was copied from, so that every name
+ * of one file leads to it, even after its directory has been moved.
+ */
+export async function originalOf(root: Root, { path, place = path }: Written): Promise<string> {
+  const directory = await root.locate(ORIGINALS);
+  const first = join(directory, fileNameFor(relative("/", place)));
+  return entryAt(first) ? first : join(directory, fileNameFor(relative(root.directory, await root.locateEntry(path))));
 }
 
 /** Copies what is at `path`, unless it says that we generated it. */
 export async function keepOriginal(root: Root, path: string): Promise<void> {
-  const [located, original] = [await root.locateEntry(path), await originalOf(root, path)];
+  const [located, original] = [await root.locateEntry(path), await originalOf(root, { path })];
   const stats = entryAt(located);
   if (!stats?.isFile() && !stats?.isSymbolicLink()) return;
   if (stats.isFile() && stats.size < MiB && (await readFile(located)).subarray(0, 200).includes(GENERATED)) return;
@@ -42,28 +52,31 @@ export async function keepOriginal(root: Root, path: string): Promise<void> {
   await copyEntry(located, original);
 }
 
-/** Takes the original of `path` out of nodeup's care. Returns where it is on the machine, if there is one. */
-export async function keepForOperator(root: Root, path: string): Promise<string | undefined> {
-  const original = await originalOf(root, path);
-  await unlessMissing(rename(original, original + LEFT));
-  return entryAt(original + LEFT) && `${ORIGINALS}/${basename(original)}${LEFT}`;
+/** Takes the original of a file out of nodeup's care. Returns where it is on the machine, if there is one. */
+export async function keepForOperator(root: Root, file: Written): Promise<string | undefined> {
+  const original = await originalOf(root, file);
+  if (!entryAt(original)) return undefined;
+  let left = original + LEFT;
+  for (let number = 2; entryAt(left); number++) left = `${original}.${number}${LEFT}`;
+  await rename(original, left);
+  return `${ORIGINALS}/${basename(left)}`;
 }
 
-export async function discardOriginalsExcept(root: Root, paths: readonly string[]): Promise<void> {
+export async function discardOriginalsExcept(root: Root, files: readonly Written[]): Promise<void> {
   const directory = await root.locate(ORIGINALS);
   const names = (await unlessMissing(readdir(directory))) ?? [];
   const unwanted = new Set(names.filter((name) => !name.endsWith(LEFT)).map((name) => join(directory, name)));
-  for (const path of unwanted.size > 0 ? paths : []) unwanted.delete(await originalOf(root, path));
+  for (const file of unwanted.size > 0 ? files : []) unwanted.delete(await originalOf(root, file));
   for (const original of unwanted) await rm(original, { force: true });
 }
 
-/** Atomically, with its mode and owner. A link stays a link. */
-export async function copyEntry(from: string, to: string): Promise<void> {
-  const stats = await lstat(from);
-  if (stats.isSymbolicLink()) {
+/** Atomically, with its own mode and owner, or those of `model`. A link stays a link. */
+export async function copyEntry(from: string, to: string, model = from): Promise<void> {
+  if ((await lstat(from)).isSymbolicLink()) {
     await discardStaged(to);
     await symlink(await readlink(from), stagingPath(to));
   } else {
+    const stats = await lstat(model);
     const attributes = { mode: stats.mode & 0o7777, owner: stats };
     await stageFile(to, attributes, (_, staged) => copyFile(from, staged, constants.COPYFILE_FICLONE));
   }

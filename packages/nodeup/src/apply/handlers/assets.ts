@@ -181,6 +181,8 @@ export async function checkDownload(
       ? await alterations(root, task, signal)
       : [await compare(root, { path: task.path, sha256: task.source.sha256 }, task.mode, signal)].filter((it) => !!it);
   if (altered?.length === 0) return undefined;
+  // It throws where the run would.
+  for (const { path } of altered ?? []) await locateFile(root, path);
   const what =
     altered?.map(({ path }) => path).join(", ") ?? `into ${"directory" in task ? task.directory : task.path}`;
   return altered?.every(({ contentIsRight }) => contentIsRight)

@@ -29,7 +29,7 @@ async function keepLateOriginal({ path, keepsOtherThan }: FileTask, { root, sign
   if (!keepsOtherThan) return;
   const present = await contentId(await root.locateEntry(path), signal);
   if (present === undefined || keepsOtherThan.includes(present)) return;
-  if (!(await contentId(await originalOf(root, path), signal))) await keepOriginal(root, path);
+  if (!(await contentId(await originalOf(root, { path }), signal))) await keepOriginal(root, path);
 }
 
 export async function checkFile(task: FileTask, context: CheckContext): Promise<Change | undefined> {

@@ -1,6 +1,6 @@
 import { lstat, rm, rmdir } from "node:fs/promises";
 import { basename, dirname } from "node:path";
-import { discardStaged, errorCode, flushPath, unlessMissing } from "@nodeboot/daemon";
+import { discardStaged, entryAt, errorCode, flushPath, unlessMissing } from "@nodeboot/daemon";
 import { pinPath, type RemovalTask } from "@nodeboot/plan";
 import { contentId, copyEntry, keepForOperator, originalOf } from "../../state/originals.ts";
 import type { Root } from "../../system/root.ts";
@@ -11,26 +11,30 @@ import type { Change, CheckContext, FileContext, Outcome } from "./handler.ts";
 const MADE_FOR_ITS_FILE = /\/certs\.d\/[^/]+$/;
 
 type RemovalStep = { readonly summary: string } & (
-  { readonly action: "remove" | "leave" } | { readonly action: "restore"; readonly from: string }
+  | { readonly action: "remove" | "leave" }
+  | { readonly action: "restore"; readonly from: string; readonly model: string }
 );
 
 /** What is still to be done about a file that the config no longer holds. It only reads. */
 async function removalStep(
-  { path, hashes, belongsToSystem }: RemovalTask,
+  { path, place, hashes, belongsToSystem }: RemovalTask,
   root: Root,
   signal: AbortSignal,
 ): Promise<RemovalStep | undefined> {
-  const [located, kept] = [await root.locateEntry(path), await originalOf(root, path)];
+  const [located, kept] = [await root.locateEntry(path), await originalOf(root, { path, place })];
   const copy = versionSetAside(located, kept) ?? kept;
+  // dpkg gives the version that it sets aside the mode and owner of our file.
+  const model = entryAt(kept)?.isFile() ? kept : copy;
   const [present, original] = [await contentId(located, signal), await contentId(copy, signal)];
   if (present === undefined && !original) return undefined;
-  if (present === original && (await lstat(located)).mode === (await lstat(copy)).mode) return undefined;
+  if (present === original && (await lstat(located)).mode === (await lstat(model)).mode) return undefined;
   const dropped = `${path}, which the config no longer holds`;
-  if (present === undefined) return { action: "leave", summary: `leave ${dropped}: something else has deleted it` };
+  if (present === undefined)
+    return { action: "leave", summary: `put nothing back at ${dropped}: something else has deleted it` };
   if (present !== original && hashes && !hashes.includes(present))
     return { action: "leave", summary: `leave ${dropped}: something else has changed it since nodeup wrote it` };
   const version = copy === kept ? "original" : "package's version";
-  if (original) return { action: "restore", from: copy, summary: `put back the ${version} of ${dropped}` };
+  if (original) return { action: "restore", from: copy, model, summary: `put back the ${version} of ${dropped}` };
   if (!belongsToSystem) return { action: "remove", summary: `remove ${dropped}` };
   const summary = `leave ${dropped}: the system needs a file there, and there is no copy of its own`;
   return { action: "leave", summary };
@@ -42,15 +46,15 @@ export async function applyRemoval(task: RemovalTask, context: FileContext): Pro
   const located = await root.locateEntry(task.path);
   await unlessMissing(discardStaged(located));
   if (step?.action === "leave") {
-    const original = await keepForOperator(root, task.path);
+    const original = await keepForOperator(root, task);
     const kept = original ? `; the file that it once replaced is kept as ${original}` : "";
-    const hint = `remove or correct it by hand; nodeup no longer looks after it${kept}`;
+    const hint = `nodeup no longer looks after that path, so put there what you want${kept}`;
     log.warn({ code: "FILE_LEFT", message: step.summary, hint });
     return "unchanged";
   }
   if (step) {
     await beforeChange();
-    if (step.action === "restore") await copyEntry(step.from, located);
+    if (step.action === "restore") await copyEntry(step.from, located, step.model);
     else await rm(located).then(() => flushPath(dirname(located)));
     log.info(step.summary);
   }
