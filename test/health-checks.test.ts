@@ -233,6 +233,16 @@ scene("a Node that is Ready, and takes no pods", async (t, s) => {
   t.match(await s.ask(), fault("Node", "NODE_UNINITIALIZED", /uninitialized, 11m0s after/));
 });
 
+scene("a crash loop that is seen between a container's creation and its start", async (t, s) => {
+  await joinedWorker(s);
+  const crashed = s.runtime.containers.find(({ name }) => name === "kube-proxy");
+  Object.assign(crashed, { state: "exited", attempt: 1, exitCode: 137, reason: "OOMKilled" });
+  s.runtime.containers.push({ ...crashed, state: "created", attempt: 2, createdAt: s.clock.now() });
+  t.match(await s.ask(), fault("static pods", "STATIC_POD_DOWN", /killed for lack of memory after 1 restarts/));
+  await s.clock.advance(MINUTE);
+  t.match(await s.ask(), fault("static pods", "STATIC_POD_DOWN", /has not started after 2 restarts/));
+});
+
 scene("a control plane's pods", async (t, s) => {
   const { main } = await runningStoreNode(s);
   t.match(await s.ask(), { ...HEALTHY, etcd: { result: "ok" }, "static pods": { result: "ok" } });
